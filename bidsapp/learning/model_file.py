@@ -16,6 +16,8 @@ from bidsapp.learning.logistic import LogisticFit
 from bidsapp.learning.lookup import LookupFit
 
 FORMAT_VERSION = 1
+# The definition that holds the version of the workflow's method.
+METHOD = "method"
 # The mean and SD of two participants would give both their values away.
 MIN_SUMMARISED = 3
 
@@ -100,8 +102,16 @@ class Model(Record):
                 found.append(f"{name} {value:.4g} (trained on {span.low:.4g} to {span.high:.4g})")
         return found
 
+    def is_older_than(self, definitions: Mapping[str, str]) -> bool:
+        """Whether it was trained on features from an earlier version of the method."""
+        own, current = self.definitions.get(METHOD, ""), definitions.get(METHOD, "")
+        return own.isdecimal() and current.isdecimal() and int(own) < int(current)
+
     def check_definitions(self, definitions: Mapping[str, str], source: str) -> None:
+        """Refuse features that mean something else than in training. A later method measures the same things."""
         for name, value in self.definitions.items():
+            if name == METHOD and self.is_older_than(definitions):
+                continue
             if definitions.get(name) != value:
                 raise DataError(
                     f"{source}: the model was trained with {name} {value}, but these features are made with "

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bidsapp.datasets.models import model_id
 from bidsapp.errors import DataError
-from bidsapp.learning.model_file import Model
+from bidsapp.learning.model_file import METHOD, Model
 from bidsapp.workflows import Workflow, column
 from bidsapp.workflows.contract import Finding, Result
 from bidsapp.workflows.options import Options
@@ -61,6 +61,7 @@ class Catalogue:
             for name, value in model.group.items()
             if (own := " and ".join(values_of(results, name))) not in ("", value)
         ]
+        doubts += [Finding("warn", text) for text in method_warnings(self.workflow, model)]
         return [
             replace(each, metrics={**each.metrics, **metrics}, findings=[*each.findings, *doubts])
             for each in self.workflow.function("predict")(results, model, options)
@@ -112,6 +113,18 @@ class Catalogue:
         missing, used = (self.workflow.function("predict", name) for name in ("missing_inputs", "used_inputs"))
         inputs = {(r.stem, name) for r in results if not missing(r, model) for name in used(r, model)}
         return inputs | {(stem, name) for stem, _ in inputs for name in model.group}
+
+
+def method_warnings(workflow: Workflow, model: Model) -> list[str]:
+    """One sentence if the method behind the model's features has changed since it was trained; else none."""
+    if not model.is_older_than({METHOD: str(workflow.method_version)}):
+        return []
+    trained_with = int(model.definitions[METHOD])
+    changes = ", and ".join(workflow.changes_since(trained_with)) or "the features are measured differently"
+    return [
+        f"the model was trained with method {trained_with}, which has changed: in method "
+        f"{workflow.method_version}, {changes}; its predictions may be off until it is trained again"
+    ]
 
 
 def values_of(results: Sequence[Result], column: str) -> list[str]:

@@ -16,6 +16,7 @@ from bidsapp.datasets.tables import write_table
 from bidsapp.errors import DataError, MissingInputError, UsageError
 from bidsapp.reports.page import Answer
 from bidsapp.reports.shift import shift_section, verdict
+from bidsapp.runner.catalogue import method_warnings
 from bidsapp.runner.cohort import Gathered, gather
 from bidsapp.runner.group_report import GroupReport
 from bidsapp.runner.grouping import Part, divide
@@ -105,7 +106,8 @@ def _train(run: Run, cohort: Cohort, part: Part, fingerprints: Mapping[str, str]
         "cohort": summarise_cohort(run.workflow, used, study.model),
         "fingerprints": sorted({*study.model.fingerprints, *(fingerprints[result.stem] for result in used)}),
     }
-    return replace(study, model=study.model.model_copy(update=added))
+    notes = (*study.notes, *method_warnings(run.workflow, study.model))  # one that grew from an older model
+    return replace(study, model=study.model.model_copy(update=added), notes=notes)
 
 
 def _validate(run: Run, cohort: Cohort, part: Part, fingerprints: Mapping[str, str]) -> Study:
@@ -122,7 +124,8 @@ def _validate(run: Run, cohort: Cohort, part: Part, fingerprints: Mapping[str, s
     shifts = find_shifts(run.workflow, results, part.model)
     tables = {**study.tables, **({"shift": pd.DataFrame(each.row() for each in shifts)} if shifts else {})}
     page = study.page.plus(shift_section(shifts, part.model.cohort))
-    return replace(study, answer=answer, page=page, tables=tables, notes=(*study.notes, verdict(shifts)))
+    notes = (*study.notes, *method_warnings(run.workflow, part.model), verdict(shifts))
+    return replace(study, answer=answer, page=page, tables=tables, notes=notes)
 
 
 def _results(cases: Sequence[Member]) -> list[Result]:

@@ -13,6 +13,7 @@ from bidsapp.datasets.nifti import read_header
 from bidsapp.datasets.tables import Cells
 from bidsapp.datasets.times import TIME_COLUMNS
 from bidsapp.errors import BrainriskError, TooLargeError
+from bidsapp.learning.model_file import METHOD
 from bidsapp.runner.catalogue import Catalogue
 from bidsapp.runner.store import Manifest, Recipe, Stage, Store
 from bidsapp.workflows import Workflow
@@ -71,7 +72,7 @@ class Job:
 
 
 def feature_definitions(workflow: Workflow, options: Options) -> dict[str, str]:
-    return {"method": str(workflow.method_version), **workflow.function("select", "definitions")(options)}
+    return {METHOD: str(workflow.method_version), **workflow.function("select", "definitions")(options)}
 
 
 def select_cases(run: Run, dataset: Dataset, participant: Participant) -> dict[str, Case]:

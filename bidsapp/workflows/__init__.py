@@ -1,7 +1,7 @@
 """The table of workflows. Each is a package with the modules that `contract.py` describes."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -19,7 +19,8 @@ class Workflow:
     # The least that a participant must have, in words.
     needs: str
     options: type[Options]
-    # Raise it when a change moves extracted numbers: stored results are redone, and older models refused.
+    # Raise it when a change moves extracted numbers, and say what changed in `method_changes`.
+    # Stored results are then redone, and an older model predicts with a warning.
     method_version: int
     # Each metrics column that `extract` fills, in order, with its entry in the JSON dictionary.
     columns: Mapping[str, Mapping[str, Any]]
@@ -32,10 +33,16 @@ class Workflow:
     report_columns: tuple[str, ...] = ()
     # A metric that survives some failed checks. Where it has a value, `answer` gets the failed result too.
     sturdy_column: str | None = None
+    # By method version, what it changed, as a clause for that warning: "the core is found by a network".
+    method_changes: Mapping[int, str] = field(default_factory=dict)
 
     def function(self, module: str, name: str | None = None) -> Callable[..., Any]:
         """A stage's function, imported only now, so that a run loads no more than it uses."""
         return getattr(import_module(f"{__name__}.{self.name}.{module}"), name or module)
+
+    def changes_since(self, method_version: int) -> list[str]:
+        """What has changed in the method after that version, oldest first."""
+        return [change for version, change in sorted(self.method_changes.items()) if version > method_version]
 
 
 def load_workflow(name: str) -> Workflow:
