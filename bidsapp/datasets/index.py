@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from bidsapp.datasets.entities import Filter, parse_entities, read_filters
 from bidsapp.datasets.files import read_json
+from bidsapp.datasets.nifti import share_lattice
 from bidsapp.datasets.tables import NUMBER, Cells, Row, column_name, find_row, read_keyed_rows, read_rows
 from bidsapp.errors import BrainriskError, DataError, InvalidBidsError, MissingInputError, UsageError
 
@@ -19,8 +20,11 @@ ACQ_TIME = "acq_time"
 LABEL = re.compile(r"[0-9A-Za-z+]+")
 YEARS_PER_UNIT = {"month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 NIFTI_ENDINGS = (".nii", ".nii.gz")
-# The `space` labels of a participant's own scans. Any other is a template's.
-NATIVE_SPACES = {"orig", "individual", "scanner", "ncct", "t1w", "t2w", "flair", "dwi", "trace", "tracew", "adc"}
+# What outlining programs save. Of these only NIfTI is read.
+IMAGE_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".mhd", ".mgz", ".img", ".voi", ".mnc")
+# The `space` labels that stand for a participant's own scans, in general or by naming one.
+OWN_SPACES = {"orig", "native", "individual", "subject", "scanner", "anat"}
+SCAN_SPACES = {"ncct", "t1w", "t2w", "flair", "dwi", "trace", "tracew", "adc"}
 
 # Their masks and maps have the same names as those that we read.
 UNREAD = {"func", "fmap", "pet"}
@@ -37,6 +41,10 @@ class Scan:
     root: Path
     origin: Origin
     entities: Mapping[str, str]
+    # Whether it lies on the voxels of a raw scan, for a mask whose `space` label does not tell.
+    lies_on_raw: bool = False
+    # Whether it is one of our own outputs that the user has changed.
+    is_edited: bool = False
 
     @property
     def name(self) -> str:
@@ -51,14 +59,22 @@ class Scan:
         return self.entities.get("session")
 
     @property
+    def space(self) -> str:
+        return self.entities.get("space", "orig").lower()
+
+    @property
+    def is_mask(self) -> bool:
+        return self.suffix.lower().endswith(("mask", "msk"))
+
+    @property
     def is_native(self) -> bool:
         """An image in a template's space says nothing about this head's voxels."""
-        return self.entities.get("space", "orig").lower() in NATIVE_SPACES
+        return self.space in OWN_SPACES | SCAN_SPACES or self.lies_on_raw
 
     @property
     def is_users_mask(self) -> bool:
         """Any mask from --derivatives, or a lesion outline from anywhere."""
-        return self.suffix == "mask" and (self.origin == "given" or "-lesion" in self.name)
+        return self.is_mask and (self.origin == "given" or "-lesion" in self.name)
 
     def is_source_of(self, mask: "Scan") -> bool:
         """Whether the mask names this run or acquisition as the one that it was drawn on."""
@@ -75,7 +91,7 @@ class Scan:
         folders = [folder for folder in reversed(self.path.parents) if folder.is_relative_to(self.root)]
         found = []
         for folder in folders:
-            names = [name for name in _side_files(folder) if f"_{name}".endswith(ending)]
+            names = [name for name in _side_files(folder) if f"_{name}".lower().endswith(ending.lower())]
             applicable = [name for name in names if set(name.split("_")[:-1]) <= own]
             found += [folder / name for name in sorted(applicable, key=len)]
         return found
@@ -83,6 +99,20 @@ class Scan:
     def metadata(self) -> dict[str, Any]:
         sidecars = self.companions(f"_{self.suffix}.json")
         return {key: value for path in sidecars for key, value in read_json(path).items()}
+
+
+@dataclass(frozen=True)
+class Unused:
+    """An image that was found in the dataset at `root` and not used."""
+
+    path: Path
+    root: Path
+    reason: str
+
+    @property
+    def name(self) -> str:
+        """Its path from the dataset's own folder on."""
+        return self.path.relative_to(self.root.parent).as_posix()
 
 
 @dataclass(frozen=True)
@@ -95,6 +125,8 @@ class Participant:
     dictionary: Path | None = None
     # Their folder in the raw dataset.
     folder: Path | None = None
+    # Their images that are not among `scans`.
+    skipped: Sequence[Unused] = ()
 
     @property
     def id(self) -> str:
@@ -107,6 +139,11 @@ class Participant:
 
     def stem(self, session: str | None) -> str:
         return self.id if session is None else f"{self.id}_ses-{session}"
+
+    def with_edited(self, paths: Iterable[Path], root: Path) -> Self:
+        """With these masks of an output folder as given ones, ranked before all others."""
+        edited = [replace(_scan(path, root, "given"), is_edited=True) for path in paths]
+        return replace(self, scans=[*edited, *self.scans])
 
     def session_row(self, session: str | None) -> Row:
         return find_row(self.session_rows, "session_id", session or "")
@@ -174,12 +211,14 @@ class Dataset:
         self.filters = read_filters(filter_file) if filter_file else []
         self.roots: list[tuple[Path, Origin]] = [(root, "raw")]
         self.roots += [(found, "given") for folder in derivatives for found in _derivative_roots(folder)]
-        if not derivatives and not made_by(root / "derivatives", GENERATOR):
-            self.roots += [(found, "found") for found in _derivative_roots(root / "derivatives")]
+        pipelines = [] if made_by(root / "derivatives", GENERATOR) else _derivative_roots(root / "derivatives")
+        if not derivatives:
+            self.roots += [(found, "found") for found in pipelines]
+        self._unread_roots = [found for found in pipelines if found not in dict(self.roots)]
         if validate:
             _check_description(root)
         self.rows = read_keyed_rows(root / "participants.tsv", "participant_id", "sub-")
-        self._scans_by_label: dict[str, list[Scan]] = {}
+        self._images_by_label: dict[str, tuple[list[Scan], list[Unused]]] = {}
         if not self.labels:
             raise InvalidBidsError(f"{root}: no sub-<label> folders; brainrisk-import makes a dataset from scans")
         for each in self.filters:
@@ -197,23 +236,22 @@ class Dataset:
 
     def scans(self, label: str) -> list[Scan]:
         """A participant's images that pass the filters."""
-        if label not in self._scans_by_label:
-            scans = [scan for root, origin in self.roots for scan in _scans(root, origin, label)]
-            self._scans_by_label[label] = [scan for scan in scans if self._is_wanted(scan)]
-        return self._scans_by_label[label]
+        return self._images(label)[0]
 
     def participant(self, label: str) -> Participant:
         if not LABEL.fullmatch(label):
             raise InvalidBidsError(f"{self.root / f'sub-{label}'}: a label may hold only letters and digits")
         sessions_table = self.root / f"sub-{label}" / f"sub-{label}_sessions.tsv"
         dictionary = self.root / "participants.json"
+        scans, skipped = self._images(label)
         return Participant(
             label,
-            self.scans(label),
+            scans,
             find_row(self.rows, "participant_id", label),
             read_keyed_rows(sessions_table, "session_id", "ses-"),
             dictionary if dictionary.exists() else None,
             sessions_table.parent,
+            skipped,
         )
 
     def check_name(self, scan: Scan) -> None:
@@ -228,7 +266,8 @@ class Dataset:
         """A mistyped name would leave every scan in, and nobody would notice."""
         seen: dict[str, str] = {}
         for label in self.labels:
-            seen |= {scan.suffix.lower(): scan.suffix for scan in _scans(self.root, "raw", label)}
+            scans = [_scan(path, self.root, "raw") for path in _image_files(self.root, label)]
+            seen |= {scan.suffix.lower(): scan.suffix for scan in scans}
             if seen.keys() & set(query.suffixes):
                 return
         raise UsageError(
@@ -236,10 +275,29 @@ class Dataset:
             f"the dataset has {', '.join(sorted(seen.values()))}"
         )
 
-    def _is_wanted(self, scan: Scan) -> bool:
+    def _images(self, label: str) -> tuple[list[Scan], list[Unused]]:
+        """A participant's images: those that a workflow may choose from, and the rest."""
+        if label not in self._images_by_label:
+            scans, skipped = [], []
+            for root, origin in self.roots:
+                for path in _image_files(root, label):
+                    scan = _scan(path, root, origin)
+                    if reason := _naming_fault(scan, label) or self._exclusion(scan):
+                        skipped.append(Unused(path, root, reason))
+                    else:
+                        scans.append(scan)
+            for root in self._unread_roots:
+                reason = "with --derivatives, only the folders that it names are read"
+                skipped += [Unused(path, root, reason) for path in _image_files(root, label)]
+            self._images_by_label[label] = [_located(scan, scans) for scan in scans], skipped
+        return self._images_by_label[label]
+
+    def _exclusion(self, scan: Scan) -> str | None:
         if self.sessions and scan.session not in self.sessions:
-            return False
-        return scan.origin != "raw" or all(each.admits(scan.suffix, scan.entities) for each in self.filters)
+            return "--session-label leaves it out"
+        if scan.origin == "raw" and not all(each.admits(scan.suffix, scan.entities) for each in self.filters):
+            return "--bids-filter-file leaves it out"
+        return None
 
 
 def made_by(root: Path, generator: str) -> bool:
@@ -253,6 +311,7 @@ def made_by(root: Path, generator: str) -> bool:
 def _rank(scan: Scan, masks: Sequence[Scan]) -> tuple[Any, ...]:
     """The one rule for repeats. They follow motion, so a mask fits only its own run, and the last is best."""
     return (
+        not scan.is_edited,
         not any(map(scan.is_source_of, masks)),
         "ceagent" in scan.entities,
         -int(scan.entities.get("run", 0)),
@@ -288,13 +347,33 @@ def _derivative_roots(folder: Path) -> list[Path]:
     return [folder, *(path for path in inner if not made_by(path, GENERATOR))] if folder.is_dir() else []
 
 
-def _scans(root: Path, origin: Origin, label: str) -> Iterator[Scan]:
+def _image_files(root: Path, label: str) -> Iterator[Path]:
+    """The images in a participant's folder, and those that bear their name beside it."""
+    paths = [root / name for name in sorted(_side_files(root)) if name.startswith(f"sub-{label}_")]
     for folder, subfolders, names in os.walk(root / f"sub-{label}", followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in UNREAD)
-        for name in sorted(names):
-            if name.startswith("sub-") and name.endswith(NIFTI_ENDINGS):
-                path = Path(folder, name)
-                yield Scan(path, root, origin, parse_entities(path.relative_to(root).as_posix()))
+        paths += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+    return (path for path in paths if path.name.lower().endswith(IMAGE_ENDINGS))
+
+
+def _scan(path: Path, root: Path, origin: Origin) -> Scan:
+    return Scan(path, root, origin, parse_entities(path.relative_to(root).as_posix()))
+
+
+def _naming_fault(scan: Scan, label: str) -> str | None:
+    if not scan.path.name.endswith(NIFTI_ENDINGS):
+        return "only .nii and .nii.gz files are read"
+    if scan.path.parent == scan.root:
+        return f"it must lie in a folder sub-{label}"
+    return None if scan.name.startswith("sub-") else f"its name must start with sub-{label}_"
+
+
+def _located(scan: Scan, scans: Sequence[Scan]) -> Scan:
+    """A user's mask on the voxels of one of its session's scans fits that scan, whatever they call the space."""
+    if scan.is_native or not scan.is_users_mask:
+        return scan
+    raw = [each for each in scans if each.origin == "raw" and each.session == scan.session and each.is_native]
+    return replace(scan, lies_on_raw=any(share_lattice(scan.path, each.path) for each in raw))
 
 
 @cache

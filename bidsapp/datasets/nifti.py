@@ -17,8 +17,8 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from bidsapp.datasets.files import write_bytes
-from bidsapp.errors import DataError, MissingInputError, TooLargeError
-from bidsapp.imaging.image import Array, Image
+from bidsapp.errors import BrainriskError, DataError, MissingInputError, TooLargeError
+from bidsapp.imaging.image import Array, Image, is_same_lattice
 
 MAX_VOXELS_PER_VOLUME = 200_000_000
 MAX_VALUES = 1_000_000_000
@@ -78,8 +78,21 @@ def stored_axes(path: Path) -> Array:
         return orientations.io_orientation(_affine(nifti, path))
 
 
+def share_lattice(path: Path, other: Path) -> bool:
+    """Whether two files have their voxels at the same places. One that cannot be read has none."""
+    try:
+        with _opened(path) as first, _opened(other) as second:
+            return is_same_lattice(_affine(first, path), _affine(second, other))
+    except BrainriskError:
+        return False
+
+
 def write_image(path: Path, image: Image, axes: Array = RAS) -> None:
-    """Write `.nii.gz` with the `stored_axes` of a source file, so that the two share a grid."""
+    write_bytes(path, encode_image(image, axes))
+
+
+def encode_image(image: Image, axes: Array = RAS) -> bytes:
+    """As `.nii.gz` with the `stored_axes` of a source file, so that the two share a grid."""
     image = _reorient(image, orientations.ornt_transform(orientations.io_orientation(image.affine), axes))
     stored_type = {"b": np.uint8, "f": np.float32}.get(image.data.dtype.kind, image.data.dtype)
     stored = np.empty(image.data.shape, stored_type, order="F")
@@ -88,7 +101,7 @@ def write_image(path: Path, image: Image, axes: Array = RAS) -> None:
     nifti.set_qform(image.affine, "scanner")
     nifti.set_sform(image.affine, "scanner")
     nifti.header.set_xyzt_units("mm", "sec")
-    write_bytes(path, igzip.compress(nifti.to_bytes(), compresslevel=1, mtime=0))
+    return igzip.compress(nifti.to_bytes(), compresslevel=1, mtime=0)
 
 
 def _holds_region_numbers(values: Array) -> bool:

@@ -33,10 +33,17 @@ def find_lesion(participant: Participant, session: str | None) -> Scan | None:
     return next((scan for scan in outlines if not (has_old and scan.entities.get("desc") == "lesion")), None)
 
 
+def is_lesion_outline(scan: Scan) -> bool:
+    return any(
+        scan.suffix.lower() == suffix and entities.items() <= scan.entities.items()
+        for suffix, entities in LESION_NAMES
+    )
+
+
 def find_given_mask(participant: Participant, session: str | None, **entities: str) -> Scan | None:
     """A mask from `--derivatives`, such as the one with `desc="brain"`. One beside the DWI comes first."""
     masks = participant.find(session, "mask", origins=["given"], **entities)
-    return min(masks, key=lambda scan: scan.path.parent.name == "anat", default=None)
+    return min(masks, key=lambda scan: (not scan.is_edited, scan.path.parent.name == "anat"), default=None)
 
 
 def find_drawn_on(participant: Participant, outline: Scan) -> list[Scan]:

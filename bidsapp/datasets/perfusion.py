@@ -43,7 +43,7 @@ def perfusion_facts(scans: dict[str, Scan]) -> dict[str, Any]:
     sidecar = Sidecar(scans[DSC])
     tr_s = sidecar.seconds("RepetitionTime", *TR_RANGE_S) or _header_tr_s(sidecar)
     te_s = sidecar.seconds("EchoTime", *TE_RANGE_S)
-    return {"tr_s": tr_s, "te_s": te_s, "slice_times_s": _slice_times_s(sidecar, tr_s), "notes": sidecar.notes}
+    return {"tr_s": tr_s, "te_s": te_s, "slice_times_s": slice_times_s(sidecar, tr_s), "notes": sidecar.notes}
 
 
 def _series(participant: Participant, session: str | None) -> list[Scan]:
@@ -66,7 +66,7 @@ def _header_tr_s(sidecar: Sidecar) -> float:
     raise DataError(f"{sidecar.scan.path}: no RepetitionTime in its sidecar, and none in its header")
 
 
-def _slice_times_s(sidecar: Sidecar, tr_s: float) -> list[Any] | None:
+def slice_times_s(sidecar: Sidecar, tr_s: float) -> list[Any] | None:
     """Nested lists that broadcast to the image as it is read, whatever order its axes are stored in."""
     listed = sidecar.numbers("SliceTiming")
     if listed is None:

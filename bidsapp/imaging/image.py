@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 GRID_TOLERANCE_MM = 0.01
+# In voxels: between the origins of two grids, and between their steps from one voxel to the next.
+ORIGIN_TOLERANCE = 0.02
+STEP_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,21 @@ class Image:
 
     def shares_grid(self, other: "Image") -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=GRID_TOLERANCE_MM)
+
+    def shares_lattice(self, other: "Image") -> bool:
+        return is_same_lattice(self.affine, other.affine)
+
+
+def is_same_lattice(affine: Array, other: Array) -> bool:
+    """Whether two grids have their voxels at the same places, however they are cropped, padded or flipped."""
+    mapping = np.linalg.solve(affine, other)
+    steps, origin = mapping[:3, :3], mapping[:3, 3]
+    whole_steps = steps.round()
+    return (
+        np.allclose(whole_steps @ whole_steps.T, np.eye(3))
+        and np.allclose(steps, whole_steps, atol=STEP_TOLERANCE)
+        and np.allclose(origin, origin.round(), atol=ORIGIN_TOLERANCE)
+    )
 
 
 def volume_ml(mask: Image) -> float:

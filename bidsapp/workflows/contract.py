@@ -35,6 +35,8 @@ from bidsapp.reports.page import Answer, Page
 from bidsapp.workflows.options import Options
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pandas as pd
 
     from bidsapp.datasets.index import Participant, Scan
@@ -66,6 +68,8 @@ class Case:
 
     visits: Sequence[Visit]
     follow_ups: Sequence[Visit] = ()
+    # Why files were not chosen, where only the workflow can tell. `unused.py` explains the rest.
+    passed_over: Mapping[Path, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
