@@ -1,13 +1,20 @@
-"""Whole files: written so that readers never see half of one, and JSON read with a clear error."""
+"""Whole files: written so that readers never see half of one, and read as text or JSON with a clear error."""
 
 import glob
 import json
+import logging
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bidsapp.errors import DataError, MissingInputError
+
+# Tried in this order on text without a byte-order mark. Excel and Notepad mark their UTF-16.
+UNMARKED_ENCODINGS = ["utf-8", "windows-1252"]
+
+# It warns about an empty or binary file without naming it. Whoever parses the text does name it.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -45,9 +52,24 @@ def read_bytes(path: Path) -> bytes:
         raise MissingInputError(f"{path}: cannot be read ({error.strerror})") from error
 
 
+def decode(content: bytes) -> tuple[str, str]:
+    """Return the text without its byte-order mark, and its encoding."""
+    # Detectors that go by the frequency of letters misread the accents in a short table.
+    from bs4 import UnicodeDammit
+
+    decoded = UnicodeDammit(content, user_encodings=UNMARKED_ENCODINGS)
+    return decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+
+
+def read_text(path: Path) -> str:
+    """Read a file that people edit, in any of the encodings that their programs save."""
+    text, _ = decode(read_bytes(path))
+    return text
+
+
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        content = json.loads(read_bytes(path))
+        content = json.loads(read_text(path))
     except ValueError as error:
         raise DataError(f"{path}: malformed JSON ({error})") from error
     if not isinstance(content, dict):
