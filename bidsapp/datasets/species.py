@@ -3,13 +3,13 @@
 import math
 import re
 
+from bidsapp.datasets.contrasts import MAX_CLINICAL_FIELD_T
 from bidsapp.datasets.index import Participant, Scan
 from bidsapp.datasets.sidecars import Sidecar
 from bidsapp.errors import BrainriskError
 
 RODENT = re.compile(r"\b(mus|mouse|mice|murine|rattus|rats?|rodent|gerbil|meriones|hamster|mesocricetus)\b")
 DSC_SUFFIXES = {"dsc", "pwi", "perf", "tmax", "mtt", "ttp"}
-MAX_CLINICAL_FIELD_T = 3.5
 
 
 def is_rodent(participant: Participant) -> bool:

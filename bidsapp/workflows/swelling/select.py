@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from bidsapp.datasets.atlases import find_atlas
+from bidsapp.datasets.contrasts import find_t2w
 from bidsapp.datasets.diffusion import has_diffusion
-from bidsapp.datasets.index import Participant, Scan
+from bidsapp.datasets.index import Participant
 from bidsapp.datasets.outlines import find_lesion
 from bidsapp.datasets.species import is_rodent
 from bidsapp.errors import MissingInputError, UsageError
@@ -47,7 +48,7 @@ def select(participant: Participant, options: SwellingOptions) -> list[Case]:
 
 
 def _visit(participant: Participant, session: str | None) -> Visit:
-    candidates: dict[str, list[Scan]] = {contrast: participant.find(session, contrast) for contrast in CONTRASTS}
+    candidates = {"T2w": find_t2w(participant, session), "T1w": participant.find(session, "T1w")}
     for role, entities in USER_MASKS.items():
         candidates[role] = participant.find(session, "mask", origins=["given"], **entities)
     scans = {role: found[0] for role, found in candidates.items() if found}
