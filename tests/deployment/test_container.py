@@ -22,6 +22,15 @@ RESTRICTED = [
     *("--rm", "--network=none", "--read-only", f"--user={USER}:{USER}", "--passwd=false", "--env=HOME=/absent"),
     *("--ulimit=nofile=1024:1024", "--ulimit=nproc=4096:4096"),
 ]
+# The image and the host may pick different BLAS kernels, whose sums differ in the last digits. That moves a few
+# voxels at a mask's edge: 0.003% of a brain, but more of a small structure such as the ventricles.
+RELATIVE_TOLERANCE = 0.01
+
+
+def assert_same_metrics(out_dir, native_dir):
+    """Text must be equal, and numbers within the tolerance."""
+    tables = map(read_metrics, (out_dir, native_dir))
+    pd.testing.assert_frame_equal(*tables, check_dtype=False, check_exact=False, rtol=RELATIVE_TOLERANCE)
 
 
 def output(*command, **settings):
@@ -93,7 +102,7 @@ def test_the_image_is_small_labelled_and_compiled(image):
 def test_podman_gives_the_native_metrics_to_any_user(image, native, out):
     mounts = [f"--volume={native / 'bids'}:/data:ro", f"--volume={out}:/out"]
     output(*PODMAN, "run", *RESTRICTED, *mounts, image, "/data", "/out", "participant")
-    pd.testing.assert_frame_equal(read_metrics(out), read_metrics(native / "out"))
+    assert_same_metrics(out, native / "out")
     assert {path.stat().st_uid for path in out.rglob("*")} == {USER}
     output(*PODMAN, "run", *RESTRICTED, *mounts, "--entrypoint=bids-validator", image, "/out")
 
@@ -102,7 +111,7 @@ def test_apptainer_gives_the_native_metrics_whatever_the_host_has(sif, native, t
     binds = ["--bind", f"{native / 'bids'}:/data:ro", "--bind", f"{tmp_path}:/work"]
     isolated = ["unshare", "--net", "apptainer", "run", "--no-home", *binds, sif]
     output(*isolated, "/data", "/work/out", "participant", env=hostile_host, cwd=tmp_path / "packages")
-    pd.testing.assert_frame_equal(read_metrics(tmp_path / "out"), read_metrics(native / "out"))
+    assert_same_metrics(tmp_path / "out", native / "out")
 
 
 def test_the_demo_runs_from_the_image(image, out):
