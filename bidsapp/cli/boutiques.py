@@ -7,6 +7,7 @@ from typing import Any
 
 from bidsapp import __version__
 from bidsapp.errors import BrainriskError
+from bidsapp.workflows.options import PATHS_OR_NAMES
 
 # The names that the BIDS execution specification gives these arguments.
 SPECIFIED_IDS = {
@@ -19,6 +20,8 @@ SPECIFIED_IDS = {
 TYPES: dict[Any, str] = {int: "Number", float: "Number", Path: "File"}
 # Folders that a run makes are not files that must exist.
 CREATED = ("out_dir", "work_dir")
+# The inputs that also take a name, which a platform must not look for as a file.
+NAMED = {"Model": "a built-in model, as builtin:NAME", "Atlas": "a name from brainrisk-atlas list"}
 
 
 class PrintDescriptor(argparse.Action):
@@ -30,6 +33,7 @@ class PrintDescriptor(argparse.Action):
 def descriptor(parser: argparse.ArgumentParser) -> dict[str, Any]:
     actions = sorted(parser._actions, key=lambda action: bool(action.option_strings))
     inputs = [_input(action) for action in actions if not isinstance(action, PrintDescriptor)]
+    inputs += [_by_name(each) for each in inputs if each["id"] in NAMED]
     errors: list[type[BrainriskError]] = [BrainriskError, *BrainriskError.__subclasses__()]
     return {
         "name": parser.prog,
@@ -50,9 +54,6 @@ def descriptor(parser: argparse.ArgumentParser) -> dict[str, Any]:
 
 def _input(action: argparse.Action) -> dict[str, Any]:
     name = SPECIFIED_IDS.get(action.dest, action.dest.title().replace("_", ""))
-    kind = (
-        "Flag" if action.nargs == 0 else "String" if action.dest in CREATED else TYPES.get(action.type, "String")
-    )
     choices = ("participant", "group") if action.dest == "level" else action.choices
     optional = {
         "command-line-flag": next((flag for flag in action.option_strings if flag.startswith("--")), None),
@@ -64,7 +65,27 @@ def _input(action: argparse.Action) -> dict[str, Any]:
         "id": name,
         "name": action.dest.replace("_", " "),
         "description": (action.help or "").replace("%%", "%"),
-        "type": kind,
+        "type": _type(action),
         "value-key": f"[{name}]",
         "optional": bool(action.option_strings),
     } | {key: value for key, value in optional.items() if value}
+
+
+def _by_name(file_input: dict[str, Any]) -> dict[str, Any]:
+    name = f"{file_input['id']}ByName"
+    return file_input | {
+        "id": name,
+        "name": f"{file_input['name']} by name",
+        "description": f"in place of {file_input['id']}: {NAMED[file_input['id']]}",
+        "type": "String",
+        "value-key": f"[{name}]",
+    }
+
+
+def _type(action: argparse.Action) -> str:
+    """A platform copies or mounts only the inputs of type File."""
+    if action.nargs == 0:
+        return "Flag"
+    if action.dest in PATHS_OR_NAMES:
+        return "File"
+    return "String" if action.dest in CREATED else TYPES.get(action.type, "String")

@@ -13,11 +13,8 @@ import bidsapp
 from bidsapp.cli.analysis import build_parser
 from bidsapp.cli.command import Parser, execute
 from bidsapp.errors import BrainriskError, UsageError
-from bidsapp.runner.slurm import Submission, in_container, submission_script
-from bidsapp.workflows.options import flag_name
-
-# Options whose text is a path if one of that name exists.
-PATHS_OR_NAMES = ("model", "atlas")
+from bidsapp.runner.slurm import MAX_TASKS, Submission, in_container, submission_script
+from bidsapp.workflows.options import PATHS_OR_NAMES, flag_name
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,6 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--runtime", choices=["apptainer", "singularity"], default="apptainer", help="of the image"
     )
     parser.add_argument("--max-running", type=int, metavar="N", help="tasks at once")
+    parser.add_argument(
+        "--max-array-size",
+        type=int,
+        default=MAX_TASKS,
+        metavar="N",
+        help="the most tasks that your site allows in an array; past it, a task takes several participants "
+        "(default: %(default)s)",
+    )
     parser.add_argument("--no-group", action="store_true", help="submit only the participants")
     parser.add_argument("--dry-run", action="store_true", help="print the script; run it with bash to submit")
     words = list(sys.argv[1:] if argv is None else argv)
@@ -44,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _submit(analysis_words: Sequence[str], arguments: argparse.Namespace) -> int:
     if len(analysis_words) < 2:
         raise UsageError("end with -- BIDS_DIR OUT_DIR; see brainrisk-slurm --help")
+    for name in ("max_running", "max_array_size"):
+        if (limit := getattr(arguments, name)) is not None and limit < 1:
+            raise UsageError(f"{flag_name(name)} is {limit}; it must be at least 1")
     bids_dir, out_dir, *flags = analysis_words
     level = [] if flags[:1] == ["participant"] else ["participant"]
     given = {
@@ -86,6 +94,8 @@ def _submission(given: dict[str, Any], arguments: argparse.Namespace) -> Submiss
         None if arguments.no_group else [*start, "group", *_flags(options | {"overwrite": True})],
         [*([f"--cpus-per-task={given['nprocs']}"] if "nprocs" in given else []), *arguments.sbatch_options],
         arguments.max_running,
+        arguments.max_array_size,
+        given.get("work_dir"),
     )
 
 

@@ -17,7 +17,10 @@ FOLDER = "code/slurm"
 DEFAULT_SBATCH_OPTIONS = ("--cpus-per-task=1", "--time=2:00:00")
 TASK = """\
 #!/bin/bash
-# Arguments: the number of batches of labels, those batches, and the command.
+# Arguments: the work folder or "", the number of batches of labels, those batches, and the command.
+# A container can bind only a folder that exists, and this one may lie on the node's own disk.
+[ -z "$1" ] || mkdir -p "$1" || exit
+shift
 batches=("${@:2:$1}")
 labels=${batches[${SLURM_ARRAY_TASK_ID:-0}]:-}
 exec "${@:$1+2}" --nprocs "${SLURM_CPUS_PER_TASK:-1}" ${labels:+--participant-label $labels}
@@ -33,6 +36,8 @@ class Submission:
     group_command: Sequence[str] | None
     sbatch_options: Sequence[str]
     max_running: int | None
+    max_tasks: int
+    work_dir: Path | None
 
     @property
     def folder(self) -> Path:
@@ -40,6 +45,7 @@ class Submission:
 
 
 def submission_script(submission: Submission) -> str:
+    """The text of a bash script that submits the jobs."""
     lines = [
         "#!/bin/bash",
         "set -euo pipefail",
@@ -48,12 +54,13 @@ def submission_script(submission: Submission) -> str:
         f"cat > task.sh <<'END'\n{TASK}END",
     ]
     sbatch = ["sbatch", "--parsable", *DEFAULT_SBATCH_OPTIONS, *submission.sbatch_options]
+    script = ["task.sh", str(submission.work_dir or "")]
     logs, dependency = str(submission.folder).replace("%", "%%"), ""
-    if count := min(len(submission.labels), MAX_TASKS):
+    if count := min(len(submission.labels), submission.max_tasks):
         batches = [" ".join(submission.labels[first::count]) for first in range(count)]
         limit = f"%{submission.max_running}" if submission.max_running else ""
         array = ["--job-name=brainrisk", f"--array=0-{count - 1}{limit}", f"--output={logs}/participant-%A_%a.log"]
-        task = ["task.sh", str(count), *batches, *submission.participant_command]
+        task = [*script, str(count), *batches, *submission.participant_command]
         lines.append(f"array=$({shlex.join([*sbatch, *array, *task])})")
         lines.append(f'echo "Submitted {len(submission.labels)} participants as job ${{array%%;*}}"')
         dependency = '--dependency="afterany:${array%%;*}" '  # any: a failed participant must not block it
@@ -65,7 +72,7 @@ def submission_script(submission: Submission) -> str:
             "# The group step replaces saved models, so keep copies here.",
             "(cd ../.. && [ ! -d group ] || find group -name model.json -exec cp --parents --backup=numbered -t "
             f"{FOLDER} {{}} +)",
-            f"group=$({group} {dependency}{shlex.join(['task.sh', '0', *submission.group_command])})",
+            f"group=$({group} {dependency}{shlex.join([*script, '0', *submission.group_command])})",
             'echo "Submitted the group step as job ${group%%;*}"',
         ]
     return "\n".join([*lines, 'echo "Logs: $PWD"', ""])

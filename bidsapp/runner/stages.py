@@ -66,7 +66,7 @@ def _update(
         print(f"{planned.name}: {stage}", file=sys.stderr)
     store.discard(planned.name, stage)
     usable = [result for result in store.results(extracted, cells=planned.cells) if result.qc != "fail"]
-    seed = zlib.crc32(f"{run.options.random_seed} {store.participant_id}".encode())
+    seed = zlib.crc32(store.participant_id.encode())
     context = Context(run.options, seed, spare_cpu_map(cpus))
     results, raised = _attempt(run, planned, lambda: _compute(run, stage, planned.case, usable, context))
     return _save(run, store, planned, stage, results, raised, context.map)

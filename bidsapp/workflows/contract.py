@@ -75,6 +75,7 @@ class Case:
 @dataclass(frozen=True)
 class Context(Generic[WorkflowOptions]):
     options: WorkflowOptions
+    # The participant's own. It does not follow --random-seed, so that another seed redoes no stored stage.
     seed: int
     # Like the built-in `map`, on the CPUs that other participants leave spare.
     map: Callable[..., Iterable[Any]] = map

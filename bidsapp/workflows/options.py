@@ -1,7 +1,10 @@
 """Options as data. The command line and the Python API are both made from these fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
+from numbers import Real
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -9,6 +12,15 @@ from bidsapp.errors import UsageError
 
 # The first stage whose stored result an option changes.
 Stage = Literal["extract", "outcome", "predict"]
+# What a Python caller may give for each type of option. Text is never a truth value: bool("false") is True.
+ACCEPTED: dict[type, tuple[Any, str]] = {
+    int: (Real | str, "a whole number"),
+    float: (Real | str, "a number"),
+    str: (str | Real | PathLike, "text"),
+    Path: (str | PathLike, "a path"),
+}
+# Text options that are a path if one of that name exists, and otherwise a name such as builtin:tu2022.
+PATHS_OR_NAMES = ("model", "add_to", "atlas")
 
 
 def option(
@@ -70,8 +82,11 @@ class Options:
         aliases=["--n_cpus"],
         within=(1, 4096),
     )
-    random_seed: int = option(0, "seed of everything random", stage="extract", metavar="N", within=(0, 2**32 - 1))
-    overwrite: bool = option(False, "redo finished participants; let group replace a different saved model")
+    random_seed: int = option(0, "seed of everything random in training", metavar="N", within=(0, 2**32 - 1))
+    overwrite: bool = option(
+        False,
+        "redo finished participants, setting edited masks aside; let group replace a different saved model",
+    )
     dry_run: bool = option(False, "list the files that would be used, and what is missing; write nothing")
     work_dir: Path | None = option(
         None,
@@ -113,12 +128,26 @@ def build_options(kind: type[SomeOptions], given: Mapping[str, Any]) -> SomeOpti
         value = given.get(each.name)
         if value is None:
             continue
-        convert, takes_several = value_type(each)
-        try:
-            if takes_several:
-                values[each.name] = tuple(map(convert, value if isinstance(value, list | tuple) else [value]))
-            else:
-                values[each.name] = convert(value)
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"{flag_name(each.name)} cannot be {value!r}") from error
+        wanted, takes_several = value_type(each)
+        if takes_several:
+            is_several = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+            values[each.name] = tuple(_convert(each.name, v, wanted) for v in (value if is_several else [value]))
+        else:
+            values[each.name] = _convert(each.name, value, wanted)
     return kind(**values)
+
+
+def _convert(name: str, value: Any, wanted: type) -> Any:
+    """The value as the option's type, unless that would change its meaning."""
+    if wanted is bool:
+        if isinstance(value, Hashable) and value in (True, False):
+            return bool(value)
+        raise UsageError(f"{flag_name(name)} must be True or False, not {value!r}")
+    accepted, description = ACCEPTED[wanted]
+    if isinstance(value, accepted) and not isinstance(value, bool):
+        with suppress(ValueError, OverflowError):
+            converted = wanted(fspath(value) if isinstance(value, PathLike) else value)
+            is_rounded = wanted is int and converted != float(value)
+            if not is_rounded:
+                return converted
+    raise UsageError(f"{flag_name(name)} must be {description}, not {value!r}")

@@ -15,6 +15,12 @@ def test_the_descriptor_is_current_and_valid():
     assert subprocess.check_output([BIN / "bosh", "validate", DESCRIPTOR], text=True).strip() == "OK"
 
 
+def test_what_a_run_reads_is_a_file_and_a_name_is_not():
+    types = {each["id"]: each["type"] for each in json.loads(DESCRIPTOR.read_text())["inputs"]}
+    assert {types[name] for name in ("Model", "AddTo", "Atlas", "Derivatives", "BidsFilterFile")} == {"File"}
+    assert {types[name] for name in ("ModelByName", "AtlasByName", "WorkDir")} == {"String"}
+
+
 def test_bosh_launches_a_run(tmp_path):
     write_cohort(tmp_path / "bids", "rodent", 2, seed=0)
     invocation = {"InputDataset": "bids", "OutputLocation": "out", "AnalysisLevel": "participant"}

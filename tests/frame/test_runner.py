@@ -63,6 +63,7 @@ def command(bids, out, *flags):
 def test_a_rerun_redoes_only_what_changed(copy):
     bids, out = copy
     assert not rewritten(out, lambda: bidsapp.run(bids, out, "participant"))
+    assert not rewritten(out, lambda: bidsapp.run(bids, out, "participant", random_seed=5))
     shutil.copy(*(next(bids.glob(f"sub-{label}/ses-30*/dwi/*.nii.gz")) for label in ("03", "01")))
     next(out.glob("sub-02/*/dwi/*brain_mask.nii.gz")).unlink()
     assert set(bidsapp.run(bids, out, "group").left_out) >= {"sub-01", "sub-02"}
@@ -102,8 +103,8 @@ def test_group_keeps_a_different_model_unless_told(copy):
 
 def test_group_refuses_to_mix_options(copy):
     bids, out = copy
-    bidsapp.run(bids, out, "participant", participant_label="02", random_seed=5)
-    with pytest.raises(DataError, match="random_seed 0, but sub-02 with 5"):
+    bidsapp.run(bids, out, "participant", participant_label="02", tissue_t1=2)
+    with pytest.raises(DataError, match="tissue_t1 None, but sub-02 with 2"):
         bidsapp.run(bids, out, "group")
 
 
