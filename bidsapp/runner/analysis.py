@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bidsapp.datasets.derivatives import check_output_folder, link_names
-from bidsapp.datasets.index import Dataset
+from bidsapp.datasets.index import Dataset, Participant
 from bidsapp.datasets.models import load_models
 from bidsapp.errors import (
     BrainriskError,
@@ -86,7 +86,8 @@ def _chosen_workflow(name: str | None, dataset: Dataset, labels: Sequence[str]) 
         except BrainriskError as error:
             errors.append(error)
     test = "has_inputs" if name else "fits"
-    fitting = [w for w in workflows if any(map(w.function("select", test), participants))]
+    counts = {each.name: sum(map(each.function("select", test), participants)) for each in workflows}
+    fitting = [each for each in workflows if counts[each.name] and not _gives_way(each, counts, participants)]
     if len(fitting) > 1:
         raise UsageError(f"the data fit {' and '.join(w.name for w in fitting)}; choose one with --workflow")
     if not fitting:
@@ -94,6 +95,19 @@ def _chosen_workflow(name: str | None, dataset: Dataset, labels: Sequence[str]) 
         error_type = NoMatchError if dataset.filters or dataset.sessions else MissingInputError
         raise errors[0] if errors else error_type(f"{dataset.root}: no participant has the scans ({needs})")
     return fitting[0]
+
+
+def _gives_way(workflow: Workflow, counts: Mapping[str, int], participants: Sequence[Participant]) -> bool:
+    """Whether those who fit it are just another study's participants with scans missing.
+
+    `counts` says how many participants each workflow fits.
+    """
+    if workflow.marker_column is None:
+        return False
+    rows = [row for each in participants for row in (each.row, *each.session_rows.values())]
+    is_marked = any(column.startswith(workflow.marker_column) for row in rows for column in row.cells)
+    others = [count for name, count in counts.items() if name != workflow.name]
+    return not is_marked and max(others, default=0) >= counts[workflow.name]
 
 
 def _workflow_options(workflow: Workflow, given: Mapping[str, Any]) -> Options:

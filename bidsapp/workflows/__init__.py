@@ -33,6 +33,9 @@ class Workflow:
     report_columns: tuple[str, ...] = ()
     # A metric that survives some failed checks. Where it has a value, `answer` gets the failed result too.
     sturdy_column: str | None = None
+    # For a workflow whose scans are part of any study: the start of the table columns that mark a study as its
+    # own. Without them it is not inferred if another workflow fits as many participants.
+    marker_column: str | None = None
     # By method version, what it changed, as a clause for that warning: "the core is found by a network".
     method_changes: Mapping[int, str] = field(default_factory=dict)
 
