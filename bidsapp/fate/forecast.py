@@ -29,7 +29,12 @@ class Forecast:
 
     @property
     def called(self) -> Array:
-        return (self.risks >= self.threshold) & (self.risks > 0)
+        return is_called(self.risks, self.threshold)
+
+
+def is_called(risks: Array, threshold: float) -> Array:
+    """Return which risks reach the threshold. A risk of 0 is never infarct, even at a threshold of 0."""
+    return (risks >= threshold) & (risks > 0)
 
 
 def forecast(
@@ -41,10 +46,10 @@ def forecast(
 ) -> Forecast:
     """`columns` holds the features by name. Volumes are in the unit of `voxel_volume`."""
     risks = smooth(predictor.fit.predict_proba(stack_columns(columns, predictor.features)))
-    threshold = predictor.threshold or EVEN_ODDS
+    threshold = EVEN_ODDS if predictor.threshold is None else predictor.threshold
     if not predictor.calibrations:
         risks = risks.astype(np.float32)
-        return Forecast(risks, threshold, np.count_nonzero(risks >= threshold) * voxel_volume)
+        return Forecast(risks, threshold, np.count_nonzero(is_called(risks, threshold)) * voxel_volume)
     calibration = applicable(predictor.calibrations, values)
     risks = calibration.probabilities(risks, values)
     expected, doubt = expectation(risks, voxel_volume)

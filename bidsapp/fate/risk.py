@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bidsapp.fate.forecast import is_called
 from bidsapp.fate.names import INFARCT, RISK
 from bidsapp.imaging.image import Image
 from bidsapp.reports.mosaic import HEAT, Outline, Scale, mosaic
@@ -13,8 +14,8 @@ PREDICTED_COLOUR, OUTCOME_COLOUR = "#39ff14", "#00e5ff"
 
 
 def risk_images(risk: Image, threshold: float) -> dict[str, Image]:
-    """The map, and the mask of the voxels at or above the threshold. A risk of 0 is never infarct."""
-    return {RISK: risk, INFARCT: risk.with_data((risk.data >= threshold) & (risk.data > 0))}
+    """The map, and the mask of the voxels at or above the threshold."""
+    return {RISK: risk, INFARCT: risk.with_data(is_called(risk.data, threshold))}
 
 
 def risk_figure(

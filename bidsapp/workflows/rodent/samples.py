@@ -155,7 +155,8 @@ def _minutes(result: Result) -> float:
 def _has_late_outline(result: Result, outcome_minutes: float) -> bool:
     if "outline_minutes" not in result.details:
         return False
-    return (result.details["outline_minutes"] or np.inf) >= outcome_minutes - TOLERANCE_MINUTES
+    minutes = result.details["outline_minutes"]
+    return minutes is None or minutes >= outcome_minutes - TOLERANCE_MINUTES
 
 
 def _outcome_scan(results: Sequence[Result], outcome_minutes: float) -> Result:

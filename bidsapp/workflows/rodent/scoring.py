@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bidsapp.fate.forecast import EVEN_ODDS, Forecast
+from bidsapp.fate.forecast import EVEN_ODDS, Forecast, is_called
 from bidsapp.fate.honesty import coverage, honesty_scores
 from bidsapp.fate.scores import call_scores, mean_within, paired_t_p
 from bidsapp.imaging.image import Array, Image
@@ -71,7 +71,7 @@ def _score(sample: Sample, found: Forecast, type_thresholds: Mapping[int, float]
     for region, (rows, threshold) in zip(REGIONS, parts, strict=True):
         truth, risk = infarcted[rows], risks[rows]
         own = {"auc": auc(truth, risk), "pai": partial_area_index(truth, risk), "threshold": threshold}
-        own |= call_scores(truth, (risk >= threshold) & (risk > 0))
+        own |= call_scores(truth, is_called(risk, threshold))
         own |= {} if truth.any() else {"dice": np.nan}  # one false call would score a sham 0
         scores |= {name + region: value for name, value in own.items()}
         if np.isfinite(scores[f"auc{region}"]):
