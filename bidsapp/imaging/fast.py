@@ -1,7 +1,5 @@
 """Tissue classes from FSL's FAST, called as Tu et al. (2022) did."""
 
-import tempfile
-
 import nibabel as nib
 import numpy as np
 from fsl.wrappers import LOAD, fast
@@ -17,13 +15,14 @@ MRF_WEIGHT = 0.1
 def segment_with_fast(image: Image, brain: Image, contrast: str) -> Image:
     """Labels as `segment_tissues` gives them."""
     stripped = nib.Nifti1Image(image.data * brain.data, image.affine)
-    with tempfile.TemporaryFile("w+") as log:
-        settings = {"n_classes": 3, "t": IMAGE_TYPES[contrast], "H": MRF_WEIGHT, "N": True}
-        try:
-            outputs = fast([stripped], out=LOAD, log={"tee": False, "stderr": log}, **settings)
-        except RuntimeError as error:
-            log.seek(0)
-            raise DataError(f"FSL FAST failed: {' '.join(log.read().split()) or error}") from error
+    settings = {"n_classes": 3, "t": IMAGE_TYPES[contrast], "H": MRF_WEIGHT, "N": True}
+    # FSL's programs print their errors to either stream.
+    printed: list[str] = []
+    log = {"tee": False, "stdout": printed.append, "stderr": printed.append}
+    try:
+        outputs = fast([stripped], out=LOAD, log=log, **settings)
+    except RuntimeError as error:
+        raise DataError(f"FSL FAST failed: {' '.join(' '.join([*printed, str(error)]).split())}") from error
     classes = np.asarray(outputs["out_seg"].dataobj).astype(np.intp) * brain.data
     # FAST's numbering depends on the image type, so name its classes by their brightness.
     counts = np.bincount(classes.ravel(), minlength=4)[1:]
