@@ -1,4 +1,4 @@
-"""Tests and intervals for logistic models of independent cases."""
+"""Tests and intervals for logistic models whose cases are independent, or weighted to count as such."""
 
 from collections.abc import Sequence
 
@@ -29,12 +29,14 @@ def coefficient_table(fit: LogisticFit, features: Sequence[str]) -> pd.DataFrame
     )
 
 
-def likelihood_ratio_test(features: Array, outcomes: Array, kept: Sequence[int]) -> dict[str, float]:
+def likelihood_ratio_test(
+    features: Array, outcomes: Array, kept: Sequence[int], sample_weight: Array | None = None
+) -> dict[str, float]:
     """All the features against only the `kept` columns, each fitted by maximum likelihood."""
     likelihoods, ranks = [], []
     for columns in (features, features[:, kept]):
-        fit = Logistic(prior_sd=FLAT_PRIOR_SD).fit(columns, outcomes)
-        likelihoods.append(log_likelihood(fit.intercept + columns @ fit.coefficients, outcomes))
+        fit = Logistic(prior_sd=FLAT_PRIOR_SD).fit(columns, outcomes, sample_weight)
+        likelihoods.append(log_likelihood(fit.intercept + columns @ fit.coefficients, outcomes, sample_weight))
         ranks.append(int(np.linalg.matrix_rank(columns - columns.mean(axis=0))))
     statistic, degrees = max(2 * (likelihoods[0] - likelihoods[1]), 0), ranks[0] - ranks[1]
     return {"chi_square": statistic, "degrees_of_freedom": degrees, "p": float(stats.chi2.sf(statistic, degrees))}

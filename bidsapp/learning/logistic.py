@@ -48,16 +48,17 @@ class Logistic:
     start: LogisticFit | None = None
     prior_sd: float = PRIOR_SD
 
-    def fit(self, features: Array, outcomes: Array) -> LogisticFit:
+    def fit(self, features: Array, outcomes: Array, sample_weight: Array | None = None) -> LogisticFit:
+        """Fit features, (n, n_features), to outcomes, (n,). A row counts as `sample_weight` independent cases."""
         outcomes = np.asarray(outcomes, float)
         if outcomes.min() == outcomes.max():
             raise DataError(ONE_CLASS)
-        design, to_original = standardised_design(np.asarray(features, float))
+        design, to_original = standardised_design(np.asarray(features, float), sample_weight)
         weights: Array = np.zeros(design.shape[1])
         if self.start:
             weights = np.linalg.lstsq(to_original, [self.start.intercept, *self.start.coefficients])[0]
         precision = prior_precision(design.shape[1], self.prior_sd)
-        weights, information = _maximise(design, outcomes, precision, weights)
+        weights, information = _maximise(design, outcomes, precision, weights, sample_weight)
         intercept, *coefficients = to_original @ weights
         covariance = to_original @ np.linalg.inv(information) @ to_original.T
         return LogisticFit(intercept=intercept, coefficients=coefficients, covariance=covariance.tolist())
@@ -68,33 +69,39 @@ def prior_precision(size: int, prior_sd: float = PRIOR_SD) -> Array:
     return np.append(0, np.full(size - 1, prior_sd**-2))
 
 
-def log_likelihood(logits: Array, outcomes: Array) -> float:
+def log_likelihood(logits: Array, outcomes: Array, sample_weight: Array | None = None) -> float:
     # This is logaddexp(0, logits), in a fifth of the time.
-    return float(outcomes @ logits - np.maximum(logits, 0).sum() - np.log1p(np.exp(-np.abs(logits))).sum())
+    softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+    terms = outcomes * logits - softplus
+    return float(terms.sum() if sample_weight is None else sample_weight @ terms)
 
 
-def standardised_design(features: Array) -> tuple[Array, Array]:
+def standardised_design(features: Array, sample_weight: Array | None = None) -> tuple[Array, Array]:
     """A column of ones beside the standardised features, and the map from its weights to theirs."""
-    mean, spread = features.mean(axis=0), features.std(axis=0)
+    mean = np.average(features, axis=0, weights=sample_weight)
+    spread = np.sqrt(np.average((features - mean) ** 2, axis=0, weights=sample_weight))
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * np.abs(mean))
     to_original = np.diag([1, *scale])
     to_original[0, 1:] = -mean * scale
     return np.column_stack([np.ones(len(features)), (features - mean) * scale]), to_original
 
 
-def _maximise(design: Array, outcomes: Array, precision: Array, weights: Array) -> tuple[Array, Array]:
+def _maximise(
+    design: Array, outcomes: Array, precision: Array, weights: Array, sample_weight: Array | None
+) -> tuple[Array, Array]:
     """Newton's method with step halving. Returns the weights and their information matrix."""
+    weighted = design.T if sample_weight is None else design.T * sample_weight
 
     def evaluate(candidate: Array) -> tuple[Array, float]:
         logits = design @ candidate
-        return logits, log_likelihood(logits, outcomes) - precision @ candidate**2 / 2
+        return logits, log_likelihood(logits, outcomes, sample_weight) - precision @ candidate**2 / 2
 
     logits, merit = evaluate(weights)
     for _ in range(MAX_STEPS):
         probabilities = expit(logits)
         variances = np.maximum(probabilities * (1 - probabilities), 1e-12)
-        information = (design.T * variances) @ design + np.diag(precision)
-        step = np.linalg.solve(information, design.T @ (outcomes - probabilities) - precision * weights)
+        information = (weighted * variances) @ design + np.diag(precision)
+        step = np.linalg.solve(information, weighted @ (outcomes - probabilities) - precision * weights)
         while np.abs(step).max() > TOLERANCE and (trial := evaluate(weights + step))[1] < merit:
             step /= 2
         if np.abs(step).max() <= TOLERANCE:

@@ -48,12 +48,6 @@ class Confusion:
     def npv(self) -> Array:
         return ratio(self.tn, self.tn + self.fn)
 
-    def rates(self) -> dict[str, Estimate]:
-        """The four rates at one threshold, with exact intervals."""
-        tp, fp, tn, fn = int(self.tp), int(self.fp), int(self.tn), int(self.fn)
-        counts = {"sensitivity": (tp, fn), "specificity": (tn, fp), "ppv": (tp, fp), "npv": (tn, fn)}
-        return {name: proportion(right, right + wrong) for name, (right, wrong) in counts.items()}
-
 
 def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -79,30 +73,64 @@ def auc(outcomes: Array, scores: Array) -> float:
     return float(_placements(positives, negatives).mean()) if len(positives) and len(negatives) else math.nan
 
 
-def auc_interval(outcomes: Array, scores: Array) -> Estimate:
-    """The AUC of independent cases with the interval of DeLong et al. (1988).
+def auc_interval(outcomes: Array, scores: Array, participants: Array | None = None) -> Estimate:
+    """Return the AUC with the interval of DeLong et al. (1988), as Obuchowski (1997) extends it to clusters.
 
-    That interval has no width when the classes separate. The lower end is then the exact one for
-    as many successes as the smaller class has cases.
+    Without `participants`, (n,), each row is one. The interval has no width when the classes separate. The lower
+    end is then the exact one for as many successes as the smaller class has participants.
     """
-    positives, negatives = _sorted_classes(outcomes, scores)
-    value, fewest = auc(outcomes, scores), min(len(positives), len(negatives))
-    if fewest < 2:
+    is_positive, scores = np.asarray(outcomes, bool), np.asarray(scores)
+    participants = np.arange(len(scores)) if participants is None else participants
+    labels, owners = np.unique(participants, return_inverse=True)
+    value = auc(outcomes, scores)
+    classes = (is_positive, ~is_positive)
+    sizes = np.array([len(set(owners[rows])) for rows in classes])
+    if sizes.min() < 2:
         return Estimate(value)
     if value in (0, 1):
-        return proportion(int(value) * fewest, fewest)
-    sides = (_placements(positives, negatives), _placements(negatives, positives))
-    margin = Z_95 * math.sqrt(sum(side.var(ddof=1) / len(side) for side in sides))
+        fewest = min(effective_count(owners[rows]) for rows in classes)
+        return proportion(value * fewest, fewest)
+    positives, negatives = _sorted_classes(outcomes, scores)
+    placements = np.where(is_positive, _placements(scores, negatives), 1 - _placements(scores, positives))
+    # How far each participant's positive rows, and their negative ones, move the AUC: (2, participants).
+    influences = np.array(
+        [np.bincount(owners[rows], placements[rows] - value, len(labels)) / rows.sum() for rows in classes]
+    )
+    within_classes = (influences**2).sum(axis=1) @ (sizes / (sizes - 1))
+    between_classes = 2 * influences[0] @ influences[1] * len(labels) / (len(labels) - 1)
+    margin = Z_95 * math.sqrt(max(within_classes + between_classes, 0))
     return Estimate(value, max(value - margin, 0), min(value + margin, 1))
 
 
-def proportion(successes: int, total: int) -> Estimate:
+def call_rates(outcomes: Array, calls: Array, participants: Array) -> dict[str, Estimate]:
+    """Return the four rates of yes-or-no calls, (n,), with exact intervals for their `effective_count`."""
+    is_positive, is_called = np.asarray(outcomes, bool), np.asarray(calls, bool)
+    is_right = is_positive == is_called
+    denominators = {"sensitivity": is_positive, "specificity": ~is_positive, "ppv": is_called, "npv": ~is_called}
+    rates = dict.fromkeys(denominators, Estimate(math.nan))
+    for name, rows in denominators.items():
+        if rows.any():
+            count = effective_count(participants[rows])
+            rates[name] = proportion(is_right[rows].mean() * count, count)
+    return rates
+
+
+def effective_count(participants: Array) -> float:
+    """Return how many independent rows these are worth if a participant's rows all agree (Kish 1965).
+
+    It is the number of participants if all have as many rows, and less if a few have most of them.
+    """
+    _, counts = np.unique(participants, return_counts=True)
+    return float(counts.sum() ** 2 / (counts**2).sum())
+
+
+def proportion(successes: float, total: float) -> Estimate:
     """With the interval of Clopper and Pearson."""
     if total == 0:
         return Estimate(math.nan)
     low = betaincinv(successes, total - successes + 1, 0.025) if successes else 0
     high = betaincinv(successes + 1, total - successes, 0.975) if successes < total else 1
-    return Estimate(successes / total, float(low), float(high))
+    return Estimate(float(successes / total), float(low), float(high))
 
 
 def bootstrap(values: ArrayLike, statistic: Callable[..., Array] = np.median, seed: int = 0) -> Estimate:

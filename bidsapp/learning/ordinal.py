@@ -4,6 +4,7 @@ Its levels are the scores that the training set has, so a raters' median of 6.5 
 being rounded to either, and a score that nobody has gets no parameter.
 """
 
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -57,20 +58,26 @@ class OrdinalFit(Record):
         )
 
 
-def fit_ordinal(features: Array, scores: Array, prior_sd: float = PRIOR_SD) -> OrdinalFit:
-    levels, ranks, counts = np.unique(scores, return_inverse=True, return_counts=True)
+def fit_ordinal(
+    features: Array, scores: Array, prior_sd: float = PRIOR_SD, sample_weight: Array | None = None
+) -> OrdinalFit:
+    """Fit features, (n, n_features), to scores, (n,). A row counts as `sample_weight` independent cases."""
+    sample_weight = np.ones(len(scores)) if sample_weight is None else sample_weight
+    levels, ranks = np.unique(scores, return_inverse=True)
     if len(levels) < 2:
         raise DataError(ONE_CLASS)
-    design, to_original = standardised_design(np.asarray(features, float))
+    design, to_original = standardised_design(np.asarray(features, float), sample_weight)
     cuts, slopes = len(levels) - 1, design.shape[1] - 1
     precision = np.repeat([0, prior_sd**-2], [cuts, slopes])
-    weights = np.append(logit(counts.cumsum()[:-1] / len(ranks)), np.zeros(slopes))
-    merit, gradient, information = _posterior(design[:, 1:], ranks, precision, weights)
+    shares = np.bincount(ranks, sample_weight) / sample_weight.sum()
+    weights = np.append(logit(shares.cumsum()[:-1]), np.zeros(slopes))
+    posterior = partial(_posterior, design[:, 1:], ranks, sample_weight, precision)
+    merit, gradient, information = posterior(weights)
     for _ in range(MAX_STEPS):
         step = np.linalg.solve(information, gradient)
         while np.abs(step).max() > TOLERANCE:
             if (np.diff((weights + step)[:cuts]) > 0).all():
-                trial = _posterior(design[:, 1:], ranks, precision, weights + step)
+                trial = posterior(weights + step)
                 if trial[0] >= merit:
                     break
             step /= 2
@@ -93,7 +100,9 @@ def median_grades(probabilities: Array, grades: Array) -> Array:
     return grades[(probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1)]
 
 
-def _posterior(features: Array, ranks: Array, precision: Array, weights: Array) -> tuple[float, Array, Array]:
+def _posterior(
+    features: Array, ranks: Array, sample_weight: Array, precision: Array, weights: Array
+) -> tuple[float, Array, Array]:
     """The log posterior, its gradient and its information matrix.
 
     With a case's upper and lower cut points at a and b on its own scale, its likelihood is expit(a) - expit(b).
@@ -104,10 +113,10 @@ def _posterior(features: Array, ranks: Array, precision: Array, weights: Array) 
     upper = np.where(ranks < cuts, to_upper @ weights, np.inf)
     lower = np.where(ranks > 0, to_lower @ weights, -np.inf)
     above, below, apart, to_gap = expit(-upper), expit(lower), -np.expm1(lower - upper), to_upper - to_lower
-    likelihood = (np.log(apart) - np.logaddexp(0, -upper) - np.logaddexp(0, lower)).sum()
-    gradient = above @ to_upper - below @ to_lower + (1 / apart - 1) @ to_gap
+    likelihood = sample_weight @ (np.log(apart) - np.logaddexp(0, -upper) - np.logaddexp(0, lower))
+    gradient = (above * to_upper.T - below * to_lower.T + (1 / apart - 1) * to_gap.T) @ sample_weight
     curvatures = (above * (1 - above), below * (1 - below), (1 - apart) / apart**2)
     information = np.diag(precision)
     for rows, curvature in zip((to_upper, to_lower, to_gap), curvatures, strict=True):
-        information += (rows.T * np.maximum(curvature, 1e-12)) @ rows
+        information += (rows.T * sample_weight * np.maximum(curvature, 1e-12)) @ rows
     return likelihood - precision @ weights**2 / 2, gradient - precision * weights, information

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, LeaveOneGroupOut, StratifiedGroupKFold
 
 from bidsapp.errors import DataError
@@ -16,6 +17,8 @@ Score = TypeVar("Score")
 # Indices of the training rows and of the test rows.
 Split = tuple[Array, Array]
 
+# The table column that fixes the test set, and whether each of its values means that set.
+SPLIT = "split"
 SPLIT_NAMES = {"train": False, "training": False, "test": True, "testing": True}
 
 
@@ -57,6 +60,12 @@ def fixed_split(participants: Sequence[str] | Array, names: Sequence[str | None]
     if is_test.all() or not is_test.any():
         raise DataError("the split column needs participants in both train and test")
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+
+def participant_weights(participants: ArrayLike) -> Array:
+    """Return a weight for each row, (n,), such that each participant's rows add up to 1."""
+    _, rows, counts = np.unique(participants, return_inverse=True, return_counts=True)
+    return 1 / counts[rows]
 
 
 def monte_carlo_splits(

@@ -12,6 +12,7 @@ from bidsapp.learning.agreement import by_participant, weighted_kappa, weighted_
 from bidsapp.learning.learner import Array
 from bidsapp.learning.metrics import Estimate
 from bidsapp.learning.ordinal import OrdinalFit, fit_ordinal
+from bidsapp.learning.validation import participant_weights
 from bidsapp.workflows.swelling import SCORE
 from bidsapp.workflows.swelling.models import Design
 from bidsapp.workflows.swelling.predict import apply_grader
@@ -24,7 +25,8 @@ BASELINE, RATERS = "median_grade", "raters"
 
 
 def fit_grades(cases: pd.DataFrame, features: Sequence[str]) -> OrdinalFit:
-    return fit_ordinal(cases[list(features)].to_numpy(), cases[SCORE].to_numpy())
+    weights = participant_weights(cases["participant_id"].to_numpy(str))
+    return fit_ordinal(cases[list(features)].to_numpy(), cases[SCORE].to_numpy(), sample_weight=weights)
 
 
 def grades_out_of_sample(design: Design, features: Sequence[str]) -> pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from bidsapp.learning.metrics import Estimate, confusion
 from bidsapp.learning.model_file import Model
+from bidsapp.reports.methods import Step, page_with_methods
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show, show_interval
-from bidsapp.workflows.swelling import SCORE, citations, figures
+from bidsapp.workflows.swelling import SCORE, figures, methods
 from bidsapp.workflows.swelling.figures import RATES
 from bidsapp.workflows.swelling.grading import BASELINE, RATERS
 from bidsapp.workflows.swelling.models import MONTE_CARLO_SPLITS, Validated
@@ -48,10 +49,10 @@ def trained(
     is_fixed: bool,
 ) -> tuple[Answer, Page]:
     settings = read_settings(model)
-    design = "the test set of the split column" if is_fixed else "stratified cross-validation by participant"
+    design = "the test set of the split column" if is_fixed else "cross-validation by participant"
     detail = (
         f"The saved {settings.learner} model predicts {model.description} from {', '.join(settings.cohort)}. "
-        f"The figures come from {design}, with {len(cases)} scans in all."
+        f"The figures come from {design}, with {_scans_and_children(cases)} in all."
     )
     curves = {each.label: (each.name, each.predictor.threshold) for each in models}
     scores: list[Table | Figure] = [
@@ -82,16 +83,16 @@ def trained(
         *_grades(performance, tables["predictions"], settings),
         Section("Coefficients", inference),
     ]
-    methods = citations.MODEL_METHODS.format(outcome=model.description, design=design, splits=MONTE_CARLO_SPLITS)
+    steps = [*_training_steps(cases, model, models, design), *_scoring_steps(tables["predictions"], performance)]
     answer = _answer("Out-of-sample", performance, detail, settings, settings.class_sizes)
-    return answer, _page(sections, methods, settings)
+    return answer, page_with_methods(sections, steps)
 
 
 def validated(
     cases: pd.DataFrame, model: Model, performance: Performance, tables: Mapping[str, pd.DataFrame]
 ) -> tuple[Answer, Page]:
     settings, predictions = read_settings(model), tables["predictions"]
-    detail = f"A saved model of {model.description}, applied unchanged to {len(predictions)} scans."
+    detail = f"A saved model of {model.description}, applied unchanged to {_scans_and_children(predictions)}."
     curves = {"The saved model": ("selected", next(iter(model.predictors.values())).threshold)}
     sections = [
         Section("Performance", [figures.rates_against_threshold(tables["thresholds"], curves)]),
@@ -100,15 +101,35 @@ def validated(
     ]
     sizes = class_sizes(predictions["participant_id"], predictions["observed"] == 1)
     answer = _answer("Validation", performance, detail, settings, sizes)
-    return answer, _page(sections, citations.VALIDATION_METHODS, settings)
+    steps = [Step("Nothing was fitted.", [methods.TU]), *_scoring_steps(predictions, performance)]
+    return answer, page_with_methods(sections, steps)
 
 
-def _page(sections: Sequence[Section], methods: str, settings: Settings) -> Page:
-    if not settings.graders:
-        return Page(sections, methods, citations.MODEL_CITATIONS)
-    return Page(
-        sections, f"{methods} {citations.GRADE_METHODS}", citations.MODEL_CITATIONS + citations.GRADE_CITATIONS
+def _scans_and_children(rows: pd.DataFrame) -> str:
+    return f"{len(rows)} scans of {rows['participant_id'].nunique()} children"
+
+
+def _training_steps(cases: pd.DataFrame, model: Model, models: Sequence[Validated], design: str) -> list[Step]:
+    outcomes = list(dict.fromkeys(each.outcome.description for each in models))
+    sulcal = model.predictors["sulcal"].features[0] if "sulcal" in model.predictors else None
+    steps = methods.fitting_steps(outcomes, model.predictors["all"].features, sulcal)
+    if cases["participant_id"].duplicated().any():
+        steps.append(Step("In every fit and test, a child's scans together weigh as one case."))
+    if read_settings(model).learner == "ordinal":
+        steps.append(Step("The saved probability is not the logistic model's, but the proportional-odds model's."))
+    validation = (
+        f"Out-of-sample figures come from {design} and from {MONTE_CARLO_SPLITS} random splits of the children, "
+        "with the threshold chosen again in every training set."
     )
+    return [*steps, Step(validation)]
+
+
+def _scoring_steps(predictions: pd.DataFrame, performance: Performance) -> list[Step]:
+    has_repeats = bool(predictions["participant_id"].duplicated().any())
+    steps = methods.interval_steps(performance["selected"], has_repeats)
+    if BASELINE in performance:
+        steps += methods.grading_steps(has_raters=RATERS in performance)
+    return steps
 
 
 def _biomarkers(cases: pd.DataFrame, settings: Settings) -> Section:

@@ -10,11 +10,11 @@ import pandas as pd
 
 from bidsapp.learning.learner import Array
 from bidsapp.learning.logistic import Logistic
-from bidsapp.learning.metrics import Estimate, auc_interval, confusion
+from bidsapp.learning.metrics import Estimate, auc_interval, call_rates
 from bidsapp.learning.model_file import Predictor
 from bidsapp.learning.ordinal import fit_ordinal
 from bidsapp.learning.roc import most_sensitive_threshold
-from bidsapp.learning.validation import Split, monte_carlo_splits, stratified_folds
+from bidsapp.learning.validation import Split, monte_carlo_splits, participant_weights, stratified_folds
 from bidsapp.workflows.swelling import SCORE
 from bidsapp.workflows.swelling.predict import apply_predictor
 from bidsapp.workflows.swelling.scores import has_outcome
@@ -44,7 +44,7 @@ class Design:
     def of(cls, cases: pd.DataFrame, outcome: Outcome, fixed: Split | None, seed: int) -> Self:
         observed, participants = has_outcome(cases, outcome).to_numpy(), cases["participant_id"].to_numpy(str)
         folds = [fixed] if fixed else stratified_folds(participants, observed, MAX_FOLDS, seed)
-        share = len(fixed[1]) / len(cases) if fixed else TEST_SHARE
+        share = len(set(participants[fixed[1]])) / len(set(participants)) if fixed else TEST_SHARE
         repeats = monte_carlo_splits(participants, observed, share, MONTE_CARLO_SPLITS, seed)
         usable = ([split for split in each if len(set(observed[split[0]])) == 2] for each in (folds, repeats))
         return cls(cases, outcome, observed, fixed[0] if fixed else np.arange(len(cases)), *usable)
@@ -57,7 +57,7 @@ class Validated:
     # `all` the chosen biomarkers, or the `sulcal` one.
     kind: str
     predictor: Predictor
-    # Out of sample, by stem: `observed` and PREDICTED.
+    # Out of sample, by stem: `participant_id`, `observed` and PREDICTED.
     predictions: pd.DataFrame
     performance: dict[str, Estimate]
 
@@ -80,13 +80,13 @@ def fit_and_validate(design: Design, learner: str, kind: str, features: Sequence
     values, participants = cases[list(features)].to_numpy(), cases["participant_id"].to_numpy(str)
 
     def train(rows: Array) -> Predictor:
-        if learner == "ordinal" and design.outcome.severe_score:
-            fit = fit_ordinal(values[rows], cases[SCORE].to_numpy()[rows]).at_least(design.outcome.severe_score)
+        # A child's scans are alike, so together they count as one case.
+        weights = participant_weights(participants[rows])
+        if learner == "ordinal" and design.outcome.severe_score is not None:
+            ordinal = fit_ordinal(values[rows], cases[SCORE].to_numpy()[rows], sample_weight=weights)
+            fit = ordinal.at_least(design.outcome.severe_score)
         else:
-            fit = Logistic().fit(values[rows], observed[rows])
-        # A child's scans are alike, so intervals count children and not scans.
-        covariance = np.array(fit.covariance) * len(rows) / len(set(participants[rows]))
-        fit = fit.model_copy(update={"covariance": covariance.tolist()})
+            fit = Logistic().fit(values[rows], observed[rows], weights)
         threshold = most_sensitive_threshold(observed[rows], fit.predict_proba(values[rows]), SPECIFICITY_ABOVE)
         return Predictor(features=list(features), fit=fit, threshold=threshold)
 
@@ -94,12 +94,12 @@ def fit_and_validate(design: Design, learner: str, kind: str, features: Sequence
     predictions = pd.DataFrame(math.nan, cases.index, PREDICTED)
     for rows, test in design.folds:
         predictions.iloc[test] = apply_predictor(train(rows), values[test])
-    predictions = predictions.assign(observed=observed).dropna(subset="probability")
+    predictions = predictions.assign(participant_id=participants, observed=observed).dropna(subset="probability")
     performance = score_predictions(predictions)
     fitted = predictor.fit.predict_proba(values[design.training])
-    performance["auc_training"] = auc_interval(observed[design.training], fitted)
+    performance["auc_training"] = auc_interval(observed[design.training], fitted, participants[design.training])
     repeats = [
-        _scores(observed[test], *apply_predictor(train(rows), values[test]).T[[0, -1]])
+        _scores(participants[test], observed[test], *apply_predictor(train(rows), values[test]).T[[0, -1]])
         for rows, test in design.repeats
     ]
     for metric in repeats[0] if repeats else ():
@@ -108,13 +108,15 @@ def fit_and_validate(design: Design, learner: str, kind: str, features: Sequence
 
 
 def score_predictions(predictions: pd.DataFrame) -> dict[str, Estimate]:
-    return _scores(*predictions[["observed", "probability", "call"]].to_numpy(float).T)
+    """Score the scans' predictions, with intervals that count children."""
+    participants = predictions["participant_id"].to_numpy(str)
+    return _scores(participants, *predictions[["observed", "probability", "call"]].to_numpy(float).T)
 
 
-def _scores(observed: Array, probabilities: Array, calls: Array) -> dict[str, Estimate]:
+def _scores(participants: Array, observed: Array, probabilities: Array, calls: Array) -> dict[str, Estimate]:
     """A model that makes no calls (NaN) has only an AUC."""
-    rates = {} if np.isnan(calls).any() else confusion(observed, calls).rates()
-    return {"auc": auc_interval(observed, probabilities), **rates}
+    rates = {} if np.isnan(calls).any() else call_rates(observed, calls, participants)
+    return {"auc": auc_interval(observed, probabilities, participants), **rates}
 
 
 def _mean_estimate(estimates: Sequence[Estimate]) -> Estimate:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 from bidsapp.learning.model_file import Model
+from bidsapp.reports.methods import page_with_methods
 from bidsapp.reports.mosaic import HEAT, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
-from bidsapp.workflows.swelling import BRAIN, CORRECTED, SULCI, VENTRICLES, WORKFLOW, SwellingOptions, citations
+from bidsapp.workflows.swelling import BRAIN, CORRECTED, SULCI, VENTRICLES, WORKFLOW, SwellingOptions
 from bidsapp.workflows.swelling.change import change_sections, in_time_order
+from bidsapp.workflows.swelling.methods import imaging_steps
 from bidsapp.workflows.swelling.predict import outcome_columns
 from bidsapp.workflows.swelling.select import CONTRASTS
 from bidsapp.workflows.swelling.settings import GRADE, GRADES, read_settings
@@ -25,7 +27,11 @@ def answer(result: Result, model: Model | None) -> Answer:
     ]
     if model is None:
         headline = f"Sulcal index {figures[0][1]}, ventricular CSF {figures[1][1]}"
-        detail = "Both fall as the brain swells. Without a model (--model), severity is not graded."
+        trend = "Both fall as the brain swells."
+        if metrics.get("sulcal_index") is None:
+            headline = f"Ventricular CSF {figures[1][1]}"
+            trend = "It falls as the brain swells. The sulci were not assessed, since that takes a usable T2w."
+        detail = f"{trend} Without a model (--model), severity is not graded."
         return Answer(headline, detail, figures=figures[2:])
     probability, low, high, call = map(metrics.get, outcome_columns(model.outcome))
     if not isinstance(probability, float):
@@ -69,9 +75,8 @@ def report(results: Sequence[Result], model: Model | None, options: SwellingOpti
         sections += _model_sections(passed, model)
     if passed:
         sections.append(Section("Measurements", [_measurements(passed)]))
-    segmenter = citations.SEGMENTERS[options.segmenter]
-    methods = citations.IMAGING_METHODS.format(heads=results[0].details["atlas_heads"], segmenter=segmenter)
-    return Page(sections, methods, citations.IMAGING_CITATIONS)
+    steps = [step for result in results for step in imaging_steps(result, options.segmenter)]
+    return page_with_methods(sections, steps)
 
 
 def _model_sections(results: Sequence[Result], model: Model) -> list[Section]:

@@ -9,12 +9,12 @@ from bidsapp.datasets.index import Participant
 from bidsapp.datasets.tables import NO, YES, Row
 from bidsapp.datasets.times import minutes_in_order
 from bidsapp.errors import DataError
+from bidsapp.learning.validation import SPLIT
 from bidsapp.workflows.contract import Cohort, Member
 from bidsapp.workflows.swelling import SCORE, WORKFLOW
+from bidsapp.workflows.swelling.raters import PREFIX, find_raters, is_summary
 from bidsapp.workflows.swelling.settings import GRADES, Outcome
 
-# Such a column repeats the raters, and would flatter their agreement.
-SUMMARIES = {"median", "mean", "average", "avg", "consensus", "final"}
 MAX_LISTED = 6
 
 
@@ -23,23 +23,25 @@ def labelled_cases(cohort: Cohort, outcome: Outcome) -> tuple[pd.DataFrame, dict
     column, rows, left_out = outcome.outcome_column, {}, {}
     if column:
         _check_binary(cohort, column)
+    raters = [] if column else find_raters(table_rows(cohort))
     for member in cohort.members:
         participant = member.participant
         for result in member.results:
-            labels = _flag(member, result.session, column) if column else _scores(participant, result.session)
+            session = result.session
+            labels = _flag(member, session, column) if column else _scores(participant, session, raters)
             if isinstance(labels, str):
                 left_out[result.stem] = labels
                 continue
             rows[result.stem] = {
                 "participant_id": participant.id,
-                "session_id": result.session and f"ses-{result.session}",
-                "split": participant.row_with("split", result.session).text("split"),
+                "session_id": session and f"ses-{session}",
+                SPLIT: participant.cells(session).get(SPLIT),
                 **{name: result.metrics.get(name) for name in WORKFLOW.columns},
                 **labels,
             }
-    labelled = sorted({outcome_key(outcome), *(name for row in rows.values() for name in row if SCORE in name)})
+    labelled = sorted({outcome_key(outcome), *(name for row in rows.values() for name in row if name in raters)})
     numbers = [*labelled, *WORKFLOW.columns]
-    columns = ["participant_id", "session_id", "split", *numbers]
+    columns = ["participant_id", "session_id", SPLIT, *numbers]
     table = pd.DataFrame(list(rows.values()), list(rows), columns, dtype=object)
     return table.astype(dict.fromkeys(numbers, float)), left_out
 
@@ -50,13 +52,24 @@ def outcome_key(outcome: Outcome) -> str:
 
 
 def has_outcome(cases: pd.DataFrame, outcome: Outcome) -> "pd.Series[bool]":
-    return cases[outcome_key(outcome)] >= (outcome.severe_score or 1)
+    lowest = 1 if outcome.severe_score is None else outcome.severe_score
+    return cases[outcome_key(outcome)] >= lowest
 
 
 def rater_columns(cases: pd.DataFrame) -> list[str]:
-    return [
-        name for name in cases.columns if name.startswith(f"{SCORE}_") and SUMMARIES.isdisjoint(name.split("_"))
-    ]
+    return [name for name in cases.columns if name.startswith(PREFIX)]
+
+
+def label_notes(cohort: Cohort, cases: pd.DataFrame) -> list[str]:
+    """Say which raters' columns made the score, and which columns like them did not."""
+    if SCORE not in cases:
+        return []
+    notes = []
+    if raters := rater_columns(cases):
+        notes.append(f"Where raters scored a scan, its score is the median of {', '.join(raters)}")
+    if summaries := sorted({name for row in table_rows(cohort) for name in row.cells if is_summary(name)}):
+        notes.append(f"Not used, since a summary is no rater: {', '.join(summaries)}")
+    return notes
 
 
 def table_rows(cohort: Cohort) -> list[Row]:
@@ -64,16 +77,17 @@ def table_rows(cohort: Cohort) -> list[Row]:
     return [row for each in participants for row in (each.row, *each.session_rows.values())]
 
 
-def _row_scores(row: Row) -> dict[str, float]:
+def _row_scores(row: Row, raters: Sequence[str]) -> dict[str, float]:
     """Each rater's score with their median, or else the one score."""
-    names = [name for name in row.cells if name == SCORE or name.startswith(f"{SCORE}_")]
+    names = [SCORE, *raters]
     known = {name: score for name in names if (score := row.number(name, GRADES[0], GRADES[-1])) is not None}
     ratings = [score for name, score in known.items() if name != SCORE]
     return known | ({SCORE: statistics.median(ratings)} if ratings else {})
 
 
-def _scores(participant: Participant, session: str | None) -> Mapping[str, float] | str:
-    own, shared = _row_scores(participant.session_row(session)), _row_scores(participant.row)
+def _scores(participant: Participant, session: str | None, raters: Sequence[str]) -> Mapping[str, float] | str:
+    own = _row_scores(participant.session_row(session), raters)
+    shared = _row_scores(participant.row, raters)
     if own:
         return own
     if not shared:

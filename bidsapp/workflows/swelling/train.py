@@ -12,14 +12,14 @@ from bidsapp.learning.learner import ONE_CLASS
 from bidsapp.learning.logistic import LogisticFit
 from bidsapp.learning.metrics import Estimate
 from bidsapp.learning.model_file import Model, Span
-from bidsapp.learning.validation import fixed_split, performance_table, saved_figures
+from bidsapp.learning.validation import SPLIT, fixed_split, participant_weights, performance_table, saved_figures
 from bidsapp.reports.page import Answer
 from bidsapp.workflows.contract import Cohort, Study
 from bidsapp.workflows.swelling import ACQUISITION, SCORE, TITLES, SwellingOptions, group_report
 from bidsapp.workflows.swelling.grading import GUESS, fit_grades, grades_out_of_sample, score_grades
 from bidsapp.workflows.swelling.models import PREDICTED, Design, Validated, fit_and_validate, score_predictions
 from bidsapp.workflows.swelling.predict import outcome_columns, predict
-from bidsapp.workflows.swelling.scores import has_outcome, labelled_cases, table_rows
+from bidsapp.workflows.swelling.scores import has_outcome, label_notes, labelled_cases, table_rows
 from bidsapp.workflows.swelling.settings import (
     GRADE,
     GRADE_COLUMNS,
@@ -45,7 +45,7 @@ def train(cohort: Cohort, options: SwellingOptions) -> Study:
     if cases.empty:
         return _without_outcomes("No model", outcome, left_out)
     cases, incomplete = _complete_cases(cases, kinds["all"])
-    fixed = fixed_split(cases["participant_id"].tolist(), cases["split"].tolist())
+    fixed = fixed_split(cases["participant_id"].tolist(), cases[SPLIT].tolist())
     training = cases.iloc[fixed[0]] if fixed else cases
     outcomes = _trainable_outcomes(training, outcome)
     designs = [Design.of(cases, each, fixed, options.random_seed) for each in outcomes]
@@ -69,7 +69,10 @@ def train(cohort: Cohort, options: SwellingOptions) -> Study:
         sets = {"training": training} | ({"test": cases.iloc[fixed[1]]} if fixed else {})
         tables["likelihood_ratios"] = _likelihood_ratios(sets, outcomes, kinds["all"], kinds["sulcal"][0])
     answer, page = group_report.trained(cases, model, validated, performance, tables, is_fixed=fixed is not None)
-    return Study(answer, page, model, tables, left_out | incomplete, trained_on=training.index.tolist())
+    notes = label_notes(cohort, cases)
+    return Study(
+        answer, page, model, tables, left_out | incomplete, trained_on=training.index.tolist(), notes=notes
+    )
 
 
 def validate(cohort: Cohort, model: Model, options: SwellingOptions) -> Study:
@@ -87,6 +90,7 @@ def validate(cohort: Cohort, model: Model, options: SwellingOptions) -> Study:
         return Study(Answer("No validation", "The model applies to none of these scans."), left_out=left_out)
     found = pd.DataFrame(list(rows.values()), list(rows), dtype=float)
     predictions = found[outcome_columns(model.outcome)].set_axis(PREDICTED, axis=1)
+    predictions["participant_id"] = cases["participant_id"]
     predictions["observed"] = has_outcome(cases, settings)
     grades = found.filter([GRADE, *GRADE_COLUMNS]).dropna()
     grades = pd.DataFrame() if grades.empty else grades.assign(**{GUESS: settings.median_score})
@@ -97,7 +101,7 @@ def validate(cohort: Cohort, model: Model, options: SwellingOptions) -> Study:
         "thresholds": group_report.rates_by_threshold(predictions, "selected"),
     }
     answer, page = group_report.validated(cases, model, performance, tables)
-    return Study(answer, page, tables=tables, left_out=left_out)
+    return Study(answer, page, tables=tables, left_out=left_out, notes=label_notes(cohort, cases))
 
 
 def _outcome(cohort: Cohort, options: SwellingOptions) -> Outcome:
@@ -223,7 +227,10 @@ def _likelihood_ratios(
         ({"cut_off": outcome.severe_score} if outcome.severe_score else {})
         | {"set": name}
         | likelihood_ratio_test(
-            rows[features].to_numpy(), has_outcome(rows, outcome).to_numpy(), [features.index(sulcal)]
+            rows[features].to_numpy(),
+            has_outcome(rows, outcome).to_numpy(),
+            [features.index(sulcal)],
+            participant_weights(rows["participant_id"].to_numpy(str)),
         )
         for outcome in outcomes
         for name, rows in sets.items()
