@@ -36,6 +36,11 @@ def diffusion_sessions(participant: Participant) -> list[str | None]:
     return [session for session in participant.sessions if _named(participant, session)]
 
 
+def has_weighting(participant: Participant, session: str | None) -> bool:
+    """Whether a session has more than b = 0 series, such as those for distortion."""
+    return any(kind != "dwi" or _may_be_trace(scan) for kind, scan in _named(participant, session))
+
+
 def find_diffusion(participant: Participant, session: str | None) -> dict[str, Scan]:
     """Scans by role: `dwi` (a raw series), `adc` and `trace`. The first has the grid; empty if there is none.
 

@@ -24,7 +24,8 @@ NIFTI_ENDINGS = (".nii", ".nii.gz")
 IMAGE_ENDINGS = (*NIFTI_ENDINGS, ".nrrd", ".mha", ".mhd", ".mgz", ".img", ".voi", ".mnc")
 # The `space` labels that stand for a participant's own scans, in general or by naming one.
 OWN_SPACES = {"orig", "native", "individual", "subject", "scanner", "anat"}
-SCAN_SPACES = {"ncct", "t1w", "t2w", "flair", "dwi", "trace", "tracew", "adc"}
+DIFFUSION_SPACES = {"dwi", "trace", "tracew", "adc"}
+SCAN_SPACES = {"ncct", "t1w", "t2w", "flair", *DIFFUSION_SPACES}
 
 # Their masks and maps have the same names as those that we read.
 UNREAD = {"func", "fmap", "pet"}

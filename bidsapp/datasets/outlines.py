@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from bidsapp.datasets.index import Origin, Participant, Scan
-from bidsapp.datasets.nifti import read_header
-from bidsapp.errors import BrainriskError
+from bidsapp.datasets.index import DIFFUSION_SPACES, Origin, Participant, Scan
+from bidsapp.datasets.nifti import read_header, share_lattice
 
 OUTLINE, SCAN = "final_outline", "follow_up_scan"
 ANY_ORIGIN: tuple[Origin, ...] = ("given", "found", "raw")
@@ -40,6 +39,11 @@ def is_lesion_outline(scan: Scan) -> bool:
     )
 
 
+def has_chronic_name(outline: Scan) -> bool:
+    """Whether it is named as the chronic lesions of ARC are: the T2w's whole name, and then its own."""
+    return outline.name.endswith("_T2w_desc-lesion_mask")
+
+
 def find_given_mask(participant: Participant, session: str | None, **entities: str) -> Scan | None:
     """A mask from `--derivatives`, such as the one with `desc="brain"`. One beside the DWI comes first."""
     masks = participant.find(session, "mask", origins=["given"], **entities)
@@ -49,9 +53,7 @@ def find_given_mask(participant: Participant, session: str | None, **entities: s
 def find_drawn_on(participant: Participant, outline: Scan) -> list[Scan]:
     """The scans of an outline's session that it may have been drawn on, likeliest first."""
     scans = [scan for suffix in DRAWN_ON for scan in participant.find(outline.session, suffix, origins=ANY_ORIGIN)]
-    own = _grid(outline)
-    # ARC repeats the scan's whole name in the outline's.
-    return sorted(scans, key=lambda s: (not outline.name.startswith(s.name), _grid(s) != own, s.origin != "raw"))
+    return sorted(scans, key=lambda scan: _evidence(outline, scan), reverse=True)
 
 
 def follow_up_scans(participant: Participant, session: str | None) -> dict[str, Scan]:
@@ -63,10 +65,21 @@ def follow_up_scans(participant: Participant, session: str | None) -> dict[str, 
     return {OUTLINE: outline} | ({SCAN: scans[0]} if scans else {})
 
 
-def _grid(scan: Scan) -> list[float] | None:
-    """The shape and position, roughly. The stage that reads a damaged file says what is wrong with it."""
-    try:
-        header = read_header(scan.path)
-    except BrainriskError:
-        return None
-    return [*header.get_data_shape()[:3], *header.get_best_affine().round(1).flat]
+def _evidence(outline: Scan, scan: Scan) -> tuple[bool, ...]:
+    """The signs that an outline was drawn on a scan, strongest first."""
+    is_on_voxels = share_lattice(outline.path, scan.path)
+    is_diffusion = scan.suffix.lower() in DIFFUSION_SPACES
+    return (
+        # ARC repeats the scan's whole name in the outline's.
+        outline.name.startswith(scan.name),
+        is_on_voxels,
+        is_on_voxels and _shape(outline) == _shape(scan),
+        is_diffusion if outline.space in DIFFUSION_SPACES else outline.space == scan.suffix.lower(),
+        is_diffusion and outline.path.parent.name == "dwi",
+        scan.origin == "raw",
+    )
+
+
+def _shape(scan: Scan) -> list[int]:
+    """In any order of the axes."""
+    return sorted(read_header(scan.path).get_data_shape()[:3])

@@ -37,8 +37,8 @@ def move_follow_up(
 ) -> FollowUp:
     """Align the follow-up's scan to the `acute` one at a working resolution, and bring the outline along.
 
-    A scanner can give two sessions the same grid, so an outline that shares the acute grid is trusted to
-    lie there only if its session has no scan, or one with another grid.
+    A scanner can give two sessions the same grid, so an outline on the acute scan's voxels is trusted to
+    lie there only if it is our own, or its session has no scan, or one with other voxels.
     """
     path = scans[OUTLINE].path
     outline = mend(read_mask(path))
@@ -46,7 +46,8 @@ def move_follow_up(
     if SCAN in scans:
         series = read_series(scans[SCAN].path)
         later = mend(series.with_data(series.data.mean(axis=3)))
-    if outline.shares_grid(acute) and (later is None or not outline.shares_grid(later)):
+    is_on_later = later is not None and outline.shares_lattice(later)
+    if scans[OUTLINE].is_edited or (outline.shares_lattice(acute) and not is_on_later):
         infarct, share = place_outline(outline, brain, path)
         return FollowUp(infarct, None, share)
     if later is None:

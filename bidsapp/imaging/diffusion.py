@@ -14,6 +14,8 @@ MIN_B_SPAN = 300
 # Above it the decay is no longer one exponential, and the ADC reads low.
 MAX_GAUSSIAN_B = 1600
 CLINICAL_B = 1000
+# With tissue's kurtosis of about 0.8, an ADC from this b up to `MAX_GAUSSIAN_B` is within 7% of one at b = 1000.
+MIN_CLINICAL_B = 700
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,19 @@ class Diffusion:
     trace: Image | None = None
     # The least weighted image, whose b need not be 0.
     b0: Image | None = None
+    # The trace's b-value, and the highest one behind the ADC. Ready images seldom state them.
+    trace_b: float | None = None
+    adc_b: float | None = None
+
+    @property
+    def has_clinical_adc(self) -> bool:
+        """Whether thresholds that were set at b = 1000 apply. A map that states no b is taken for a usual one."""
+        return self.adc is not None and is_clinical(self.adc_b or CLINICAL_B)
+
+
+def is_clinical(b: float) -> bool:
+    """Whether an ADC from this b-value is comparable with one from b = 1000."""
+    return MIN_CLINICAL_B <= b <= MAX_GAUSSIAN_B
 
 
 def group_shells(b_values: ArrayLike) -> list[Array]:
@@ -47,8 +62,20 @@ def fit_diffusion(series: Image, b_values: ArrayLike) -> Diffusion:
     slope_weights = (counts * centred / (counts @ centred**2)).astype(np.float32)
     has_signal = (signals > 0).all(axis=-1, keepdims=True)
     adc = -np.log(np.where(has_signal, signals, 1)) @ slope_weights
-    trace = signals[..., 1 + np.abs(shell_b[1:] - CLINICAL_B).argmin()]
-    return Diffusion(*(series.with_data(np.ascontiguousarray(each)) for each in (adc, trace, signals[..., 0])))
+    trace_shell = 1 + np.abs(shell_b[1:] - CLINICAL_B).argmin()
+    return Diffusion(
+        adc=series.with_data(np.ascontiguousarray(adc)),
+        trace=series.with_data(np.ascontiguousarray(signals[..., trace_shell])),
+        b0=series.with_data(np.ascontiguousarray(signals[..., 0])),
+        trace_b=float(shell_b[trace_shell]),
+        adc_b=float(shell_b[-1]),
+    )
+
+
+def highest_fitted_b(b_values: ArrayLike) -> float:
+    """The `adc_b` that `fit_diffusion` would give."""
+    b_values = np.asarray(b_values, float)
+    return float(b_values[_gaussian_shells(b_values)[-1]].mean())
 
 
 def _gaussian_shells(b_values: Array) -> list[Array]:

@@ -1,6 +1,7 @@
 """The images that were found and not used, each with the reason. It is the same for every workflow."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
 
 from bidsapp.datasets.diffusion import KINDS
 from bidsapp.datasets.index import Participant, Scan, Unused
@@ -15,7 +16,7 @@ PERFUSION_SUFFIXES = {*SERIES_SUFFIXES, *(suffix for each in MAP_SUFFIXES.values
 def list_unused(participant: Participant, cases: Iterable[Case]) -> list[Unused]:
     """Every image of a participant that none of their cases reads, in order of path."""
     used: list[Scan] = []
-    reasons = {}
+    reasons: dict[Path, str] = {}
     for case in cases:
         used += [scan for visit in (*case.visits, *case.follow_ups) for scan in visit.scans.values()]
         reasons.update(case.passed_over)

@@ -54,15 +54,21 @@ WORKFLOW = Workflow(
     columns={
         "side": SIDE_COLUMN,
         "core_ml": column("The whole acute diffusion lesion", "mL"),
-        "adc_below_620_ml": column("The part of the core with an ADC under 620e-6 mm^2/s", "mL"),
+        "adc_below_620_ml": column(
+            "The part of the core with an ADC under 620e-6 mm^2/s, which is DEFUSE 3's core. "
+            "n/a without an ADC that is comparable with one at b = 1000",
+            "mL",
+        ),
         "hypoperfusion_ml": column("Tissue that meets hypoperfusion_rule", "mL"),
         "hypoperfusion_rule": column("The map and threshold that define hypoperfusion, or the user's outline"),
         "mismatch_ml": column("Hypoperfused tissue outside the core", "mL"),
         "mismatch_ratio": column("hypoperfusion_ml / core_ml; n/a without a core"),
         "hypoperfusion_intensity_ratio": column("The volume with Tmax > 10 s over that with Tmax > 6 s"),
+        "defuse_mismatch_ml": column("hypoperfusion_ml - adc_below_620_ml", "mL"),
+        "defuse_mismatch_ratio": column("hypoperfusion_ml / adc_below_620_ml; n/a when that is 0"),
         "target_mismatch": column(
-            "1 if the DEFUSE 3 profile is met: core_ml under 70, and hypoperfusion_ml at least 15 mL more and "
-            "1.8 times as large. n/a with partial coverage"
+            "1 if the DEFUSE 3 profile is met: adc_below_620_ml under 70, and hypoperfusion_ml at least 15 mL "
+            "more and 1.8 times as large. n/a without either volume, and with partial coverage"
         ),
         "final_infarct_ml": column("The follow-up's outline, within the acute scan", "mL"),
         "brain_ml": column("The brain within the DWI's field of view", "mL"),
@@ -73,7 +79,15 @@ WORKFLOW = Workflow(
         "noise_ratio": column("The DWI's spread in normal white matter, over its mean there"),
     },
     sturdy_column="core_ml",
-    key_columns=("side", "core_ml", "hypoperfusion_ml", "mismatch_ml", "target_mismatch", "final_infarct_ml"),
+    key_columns=(
+        "side",
+        "core_ml",
+        "adc_below_620_ml",
+        "hypoperfusion_ml",
+        "mismatch_ml",
+        "target_mismatch",
+        "final_infarct_ml",
+    ),
     images=SHARED_IMAGES
     | {
         TRACE: {"Description": "The trace-weighted image", "SkullStripped": False},

@@ -36,10 +36,8 @@ class Anatomy:
     brain: Image
     midline: Midline
     contrast: Contrast
-
-    @property
-    def tissue(self) -> Image:
-        return self.brain.with_data(self.brain.data & self.contrast.is_tissue)
+    # The brain without CSF.
+    tissue: Image
 
     @property
     def reference(self) -> Image:
@@ -64,7 +62,9 @@ def read_anatomy(visit: Visit, findings: list[Finding]) -> Anatomy:
     _check_contrast(visit, trace, adc, brain)
     weighted = trace or _exponential(most_anatomical(adc))
     midline = find_midline(weighted, brain)
-    return Anatomy(whole, box, trace, adc, b0, brain, midline, measure_contrast(weighted, adc, brain, midline))
+    contrast = measure_contrast(weighted, adc, brain, midline)
+    tissue = brain.with_data(brain.data & contrast.is_tissue)
+    return Anatomy(whole, box, trace, adc, b0, brain, midline, contrast, tissue)
 
 
 def slice_areas_cm2(brain: Image) -> np.ndarray:

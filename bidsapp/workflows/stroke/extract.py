@@ -1,13 +1,11 @@
 """The acute scans to maps, lesions and the normal values that make features of them, in the paper's order."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
-from bidsapp.datasets.nifti import read_image, read_mask
-from bidsapp.datasets.outlines import OUTLINE, SCAN
+from bidsapp.datasets.nifti import read_image
 from bidsapp.errors import BrainriskError, DataError, naming
-from bidsapp.fate.follow_up import move_follow_up, place_outline
 from bidsapp.fate.names import ADC, BRAIN
 from bidsapp.fate.side import lesion_side
 from bidsapp.imaging.adc_lesion import find_adc_lesion
@@ -20,19 +18,13 @@ from bidsapp.workflows.contract import Case, Context, Finding, Result, Visit
 from bidsapp.workflows.found import Found
 from bidsapp.workflows.stroke import FEATURES, TIME_MAPS, StrokeOptions, lesions
 from bidsapp.workflows.stroke.anatomy import REGISTRATION_MM, Anatomy, read_anatomy, slice_areas_cm2
+from bidsapp.workflows.stroke.given_masks import mask_source, read_given_mask
 from bidsapp.workflows.stroke.perfusion import PerfusionMaps, measure_perfusion
 
-GIVEN_MASKS = {
-    "brain_mask": "brain",
-    "core_outline": "lesion",
-    "hypoperfusion_outline": "hypoperfusion",
-    "aif_mask": "aif",
-}
 # Coverage is partial when the slices span less, end this near the brain's widest, or perfusion misses more.
 MIN_SPAN_MM, MAX_END_SHARE, MIN_PERFUSION_COVERAGE = 80, 0.85, 0.75
 # Normal white matter reads 2 to 4 s. Near the threshold, healthy tissue starts to count as hypoperfused.
 SLOW_NORMAL_TMAX_S = 5.0
-MIN_SHARE_INSIDE = 0.9
 MAX_UNEXPLAINED_ML = 20
 
 
@@ -40,10 +32,13 @@ def extract(case: Case, context: Context[StrokeOptions]) -> list[Result]:
     """Until the end, the images lie in the anatomy's box."""
     (visit,), found = case.visits, Found()
     anatomy = read_anatomy(visit, found.findings)
+    if tissue := read_given_mask(found, visit, anatomy, "tissue_mask"):
+        anatomy = replace(anatomy, tissue=tissue.with_data(tissue.data & anatomy.brain.data))
     _add_core(found, visit, anatomy)
     _add_t2(found, visit, anatomy)
     is_whole = _check_coverage(found, anatomy.brain)
-    white = lesions.find_white_matter(anatomy)
+    given_white = read_given_mask(found, visit, anatomy, "white_matter_mask")
+    white = given_white or lesions.find_white_matter(anatomy)
     try:
         if perfusion := measure_perfusion(visit, anatomy, found.findings):
             white = white.with_data(white.data & perfusion.covered.data)
@@ -51,19 +46,19 @@ def extract(case: Case, context: Context[StrokeOptions]) -> list[Result]:
         _add_hypoperfusion(found, visit, anatomy, white, context.options, is_whole)
     except BrainriskError as error:  # the core does not depend on perfusion, so it stands
         found.findings.append(Finding("fail", str(error)))
-    _add_normal_values(found, anatomy, white)
+    _add_normal_values(found, anatomy, white, is_given=given_white is not None)
 
     whole = {ADC: anatomy.whole.adc, stroke.TRACE: anatomy.whole.trace, stroke.T2: anatomy.whole.b0}
     images = {name: whole.get(name) or anatomy.restore(image) for name, image in found.images.items()}
-    given = [name for role, name in GIVEN_MASKS.items() if role in visit.scans]
-    found.metrics["mask_source"] = ", ".join(given) or "automatic"
+    found.metrics["mask_source"] = mask_source(visit)
     return [Result(visit.stem, visit.session, found.metrics, images, found.findings, found.details)]
 
 
 def _add_core(found: Found, visit: Visit, anatomy: Anatomy) -> None:
     brain, adc = anatomy.brain, anatomy.adc
-    if "core_outline" in visit.scans:
-        core = _given_outline(found, visit, anatomy, "core_outline", "core_drawn_on")
+    if core := read_given_mask(found, visit, anatomy, "core_outline", "core_drawn_on"):
+        if adc and lesions.is_old_infarct(core, adc):
+            found.warn("most of the lesion outline is fluid, so core_ml is the volume of an old infarct")
     else:
         if adc and anatomy.trace is None:
             core = find_adc_lesion(adc, brain, anatomy.midline)
@@ -79,28 +74,23 @@ def _add_core(found: Found, visit: Visit, anatomy: Anatomy) -> None:
     found.details["midline"] = asdict(anatomy.midline)
     found.metrics |= {
         "core_ml": volume_ml(core),
-        "adc_below_620_ml": volume_ml(core.with_data(core.data & (adc.data < lesions.CORE_ADC_MM2_S)))
-        if adc
-        else None,
+        "adc_below_620_ml": _defuse_core_ml(found, anatomy, core),
         "brain_ml": volume_ml(brain),
         "slice_thickness_mm": brain.spacing_mm[brain.slice_axis],
         "pixel_mm": np.delete(brain.spacing_mm, brain.slice_axis).mean(),
     }
 
 
-def _given_outline(found: Found, visit: Visit, anatomy: Anatomy, role: str, drawn_on: str = "") -> Image:
-    """Placed by its header, or through the scan that it was drawn on. It may reach past our brain mask."""
-    scan, brain = visit.scans[role], anatomy.restore(anatomy.brain)
-    outline = read_mask(scan.path)
-    if drawn_on in visit.scans and not outline.shares_grid(brain):
-        scans, reference = {OUTLINE: scan, SCAN: visit.scans[drawn_on]}, anatomy.restore(anatomy.reference)
-        moved = move_follow_up(scans, reference, brain, REGISTRATION_MM)
-        placed, share = moved.infarct, moved.share_inside
-    else:
-        placed, share = place_outline(outline, brain, scan.path)
-    if share < MIN_SHARE_INSIDE:
-        found.warn(f"{1 - share:.0%} of {scan.path.name} lies outside the brain")
-    return anatomy.brain.with_data(placed.data[anatomy.box])
+def _defuse_core_ml(found: Found, anatomy: Anatomy, core: Image) -> float | None:
+    if anatomy.adc is None:
+        return None
+    if not anatomy.whole.has_clinical_adc:
+        b = anatomy.whole.adc_b
+        found.warn(
+            f"an ADC at b = {b:.0f} is not comparable with one at 1000, so the 620 threshold does not apply"
+        )
+        return None
+    return lesions.defuse_core_ml(core, anatomy.adc)
 
 
 def _add_t2(found: Found, visit: Visit, anatomy: Anatomy) -> None:
@@ -132,6 +122,7 @@ def _add_perfusion(found: Found, perfusion: PerfusionMaps, anatomy: Anatomy) -> 
     """Returns whether it covers enough of the brain for a verdict."""
     found.images |= {FEATURES[name]: image for name, image in perfusion.maps.items()}
     found.images[stroke.COVERAGE] = perfusion.covered
+    found.details["perfusion_steps"] = perfusion.steps
     if perfusion.arteries:
         found.images[stroke.ARTERIES], found.details["curves"] = perfusion.arteries, perfusion.curves
     share = volume_ml(perfusion.covered) / volume_ml(anatomy.brain)
@@ -151,8 +142,8 @@ def _add_hypoperfusion(
     if "tmax" in times:
         _check_normal_tmax(found, normal_s["tmax"])
     name = options.hypoperfusion or next(iter(times), None)
-    if "hypoperfusion_outline" in visit.scans:
-        delayed, rule = _given_outline(found, visit, anatomy, "hypoperfusion_outline"), "outline"
+    if delayed := read_given_mask(found, visit, anatomy, "hypoperfusion_outline"):
+        rule = "outline"
     elif name in times:
         threshold_s, rule = lesions.hypoperfusion_rule(name, normal_s[name])
         delayed = lesions.find_delayed(times[name], threshold_s, tissue)
@@ -162,15 +153,20 @@ def _add_hypoperfusion(
         return
     mismatch = core.with_data(delayed.data & ~core.data)
     images |= {stroke.HYPOPERFUSION: delayed, stroke.MISMATCH: mismatch}
+    core_ml, delayed_ml = volume_ml(core), volume_ml(delayed)
     found.metrics |= {
-        **lesions.mismatch_metrics(volume_ml(core), volume_ml(delayed), is_whole),
+        "hypoperfusion_ml": delayed_ml,
         "hypoperfusion_rule": rule,
         "mismatch_ml": volume_ml(mismatch),
+        "mismatch_ratio": delayed_ml / core_ml if core_ml else None,
         "hypoperfusion_intensity_ratio": lesions.intensity_ratio(times["tmax"], tissue)
         if "tmax" in times
         else None,
+        "target_mismatch": None,
     }
-    if is_whole and rule != "outline" and name != "tmax":
+    if isinstance(defuse_core_ml := found.metrics["adc_below_620_ml"], float):
+        found.metrics |= lesions.mismatch_metrics(defuse_core_ml, delayed_ml, is_whole)
+    if found.metrics["target_mismatch"] is not None and rule != "outline" and name != "tmax":
         found.findings.append(Finding("pass", f"the DEFUSE 3 profile uses {rule}, where the trial used Tmax"))
 
 
@@ -182,15 +178,16 @@ def _check_normal_tmax(found: Found, normal_s: float) -> None:
         found.warn(f"{text}, so hypoperfusion may read too large")
 
 
-def _add_normal_values(found: Found, anatomy: Anatomy, white: Image) -> None:
+def _add_normal_values(found: Found, anatomy: Anatomy, white: Image, is_given: bool) -> None:
     images, core = found.images, found.images[stroke.CORE]
     lesion = core.with_data(core.data | images.get(stroke.HYPOPERFUSION, core).data)
     side = found.metrics["side"] = lesion_side(lesion, anatomy.midline)
     try:
-        normal = images[stroke.WHITE_MATTER] = lesions.normal_part(white, lesion, side, anatomy)
+        normal = white if is_given and white.data.any() else lesions.normal_part(white, lesion, side, anatomy)
     except DataError as error:
         found.findings.append(Finding("fail", str(error)))
         return
+    images[stroke.WHITE_MATTER] = normal
     values = {name: lesions.normal_value(images[key], normal) for name, key in FEATURES.items() if key in images}
     found.details["normal"] = {name: value for name, value in values.items() if name in TIME_MAPS or value > 0}
     weighted = (anatomy.trace or anatomy.reference).data[normal.data]

@@ -65,7 +65,7 @@ def assessment_page(tables: Tables, patients: Sequence[Scored], names: Sequence[
     examples = {ranked[0]: "the lowest Dice", ranked[len(ranked) // 2]: "the median Dice"}
     for number, rank in reversed(examples.items()):
         sections.append(Section(f"{trials[number].result.stem}, with {rank}", _example(trials[number], names)))
-    return Page(sections, f"{methods.DIFFUSION} {methods.FEATURES}", [methods.JONSDOTTIR])
+    return Page(sections, *methods.describe([trial.result for trial in trials]))
 
 
 def training_page(assessment: Page, model: Model, tables: Tables, seed: int) -> Page:

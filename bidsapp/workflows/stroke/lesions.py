@@ -26,6 +26,8 @@ WHITE_BRIGHTNESS, MAX_WHITE_DIFFUSIVITY = (0.75, 1.02), 1.15
 CLEARANCE_MM = 4.0
 MIN_WHITE_ML = 1.0
 TRIMMED_SHARE = 0.1
+# About twice the ADC of normal tissue.
+OLD_INFARCT_ADC_MM2_S = 1.5e-3
 
 
 def find_white_matter(anatomy: Anatomy) -> Image:
@@ -95,15 +97,29 @@ def intensity_ratio(tmax: Image, tissue: Image) -> float | None:
     return float(np.mean(tmax.data[delayed] > SEVERE_TMAX_S)) if delayed.any() else None
 
 
+def defuse_core_ml(core: Image, adc: Image) -> float:
+    """The volume of the trial's core: the part of the diffusion lesion with an ADC under 620."""
+    # An ADC of 0 marks a voxel without signal, such as one that an outline takes in beyond a stripped brain.
+    is_low = (adc.data != 0) & (adc.data < CORE_ADC_MM2_S)
+    return volume_ml(core.with_data(core.data & is_low))
+
+
+def is_old_infarct(outline: Image, adc: Image) -> bool:
+    """Whether most of an outline is fluid, as an infarct becomes only after weeks."""
+    values = adc.data[outline.data & (adc.data > 0)]
+    return values.size > 0 and bool(np.median(values) > OLD_INFARCT_ADC_MM2_S)
+
+
 def mismatch_metrics(core_ml: float, hypoperfusion_ml: float, can_judge: bool) -> Mapping[str, Value]:
-    """DEFUSE 3 subtracts the volumes, wherever the two lesions lie."""
+    """DEFUSE 3's profile, from `defuse_core_ml`. The trial subtracts the volumes, wherever the two lesions lie."""
+    difference_ml = hypoperfusion_ml - core_ml
     is_target = (
         core_ml < MAX_CORE_ML
-        and hypoperfusion_ml - core_ml >= MIN_MISMATCH_ML
+        and difference_ml >= MIN_MISMATCH_ML
         and hypoperfusion_ml >= MIN_MISMATCH_RATIO * core_ml
     )
     return {
-        "hypoperfusion_ml": hypoperfusion_ml,
-        "mismatch_ratio": hypoperfusion_ml / core_ml if core_ml else None,
+        "defuse_mismatch_ml": difference_ml,
+        "defuse_mismatch_ratio": hypoperfusion_ml / core_ml if core_ml else None,
         "target_mismatch": is_target if can_judge else None,
     }

@@ -1,30 +1,45 @@
 """The methods paragraph and its sources, for the steps that a run took."""
 
+from collections.abc import Iterator, Sequence
+
+from bidsapp.fate.names import ADC, FINAL
 from bidsapp.learning.model_file import Model
+from bidsapp.workflows.contract import Result
+from bidsapp.workflows.stroke import FOLLOW_UP, TRACE
 
 JONSDOTTIR = (
     "Jonsdottir KY, Østergaard L, Mouridsen K. Predicting tissue outcome from acute stroke magnetic resonance "
     "imaging: improving model performance by optimal sampling of training data. Stroke 2009;40:3006-3011."
 )
-DSC_SOURCES = (
+MOURIDSEN = (
     "Mouridsen K et al. Automatic selection of arterial input function using cluster analysis. "
-    "Magn Reson Med 2006.",
+    "Magn Reson Med 2006."
+)
+WU = (
     "Wu O et al. Tracer arrival timing-insensitive technique for estimating flow in MR perfusion-weighted imaging "
-    "using singular value decomposition with a block-circulant deconvolution matrix. Magn Reson Med 2003.",
+    "using singular value decomposition with a block-circulant deconvolution matrix. Magn Reson Med 2003."
 )
-DIFFUSION = (
-    "The brain and its plane of symmetry were found on the diffusion-weighted image. Unless outlined by the user, "
-    "the core is the tissue that is brighter on that image and lower in ADC than its surroundings and its "
-    "mirror image."
+ALBERS = (
+    "Albers GW et al. Thrombectomy for stroke at 6 to 16 hours with selection by perfusion imaging. "
+    "N Engl J Med 2018."
 )
-DSC = (
-    "The DSC series was corrected for motion and, where the sidecar gave it, slice timing, and converted to "
-    "concentration. Unless given as a mask, the arterial input was found by cluster analysis (Mouridsen 2006). "
-    "CBF, CBV, MTT and Tmax came from oSVD (Wu 2003), and the maps were rigidly aligned to the DWI."
-)
+# By the words that cite them.
+SOURCES = {"Jonsdottir 2009": JONSDOTTIR, "Mouridsen 2006": MOURIDSEN, "Wu 2003": WU, "Albers 2018": ALBERS}
+
+PERFUSION_STEPS = {
+    "frame_timing": "The DSC series was interpolated to evenly spaced frames.",
+    "motion": "The DSC series was corrected for motion and converted to concentration.",
+    "slice_timing": "Its slice timing was corrected.",
+    "given_input": "The arterial input was measured in the user's mask.",
+    "clustered_input": "The arterial input was found by cluster analysis (Mouridsen 2006).",
+    "osvd": "CBF, CBV, MTT and Tmax came from oSVD (Wu 2003).",
+    "ready_maps": "The perfusion maps were supplied ready-made.",
+    "alignment": "The perfusion maps were rigidly aligned to the DWI.",
+}
+DEFUSE = "The DEFUSE 3 profile was judged with the core's part under an ADC of 620×10⁻⁶ mm²/s (Albers 2018)."
 FEATURES = (
-    "Each map was normalised to normal-appearing contralateral white matter, as a ratio or, for times, a "
-    "difference (Jonsdottir 2009)."
+    "Each map was normalised to normal-appearing white matter, contralateral where possible, as a ratio or, "
+    "for times, a difference (Jonsdottir 2009)."
 )
 LOGISTIC = (
     "Logistic regression was trained on equal numbers of infarcting and surviving voxels from each patient. "
@@ -45,6 +60,61 @@ TRAINING_SOURCES = (
     "Kull M et al. Beta calibration: a well-founded and easily implemented improvement on logistic calibration "
     "for binary classifiers. AISTATS 2017.",
 )
+
+
+def describe(results: Sequence[Result], with_model: bool = True) -> tuple[str, list[str]]:
+    """The paragraph on what was done to these scans, and the sources that it cites."""
+    sentences: list[str] = []
+    for step in (_anatomy, _core, _perfusion, _hypoperfusion, _outcome):
+        sentences += dict.fromkeys(sentence for result in results for sentence in step(result))
+    text = " ".join([*sentences, FEATURES] if with_model else sentences)
+    return text, [source for mention, source in SOURCES.items() if mention in text]
+
+
+def _is_given(result: Result, mask: str) -> bool:
+    return mask in str(result.metrics["mask_source"]).split(", ")
+
+
+def _anatomy(result: Result) -> Iterator[str]:
+    image = "the diffusion-weighted image" if TRACE in result.images else "the ADC map"
+    if _is_given(result, "brain"):
+        yield f"The brain mask was the user's, and its plane of symmetry was found on {image}."
+    else:
+        yield f"The brain and its plane of symmetry were found on {image}."
+
+
+def _core(result: Result) -> Iterator[str]:
+    if _is_given(result, "lesion"):
+        yield "The core was the supplied outline."
+    elif TRACE not in result.images:
+        yield "The core is the tissue that is lower in ADC than its mirror image."
+    elif ADC not in result.images:
+        yield "The core is the tissue that is brighter on the DWI than its surroundings and its mirror image."
+    else:
+        yield (
+            "The core is the tissue that is brighter on the DWI and lower in ADC than its surroundings and its "
+            "mirror image."
+        )
+
+
+def _perfusion(result: Result) -> Iterator[str]:
+    return (PERFUSION_STEPS[step] for step in result.details.get("perfusion_steps", ()))
+
+
+def _hypoperfusion(result: Result) -> Iterator[str]:
+    if _is_given(result, "hypoperfusion"):
+        yield "The hypoperfusion was the supplied outline."
+    elif rule := result.metrics.get("hypoperfusion_rule"):
+        yield f"Hypoperfusion is the tissue with {rule}."
+    if result.metrics.get("target_mismatch") is not None:
+        yield DEFUSE
+
+
+def _outcome(result: Result) -> Iterator[str]:
+    if FOLLOW_UP in result.images:
+        yield "The final infarct's outline was moved to the DWI by rigid alignment of the follow-up scan."
+    elif FINAL in result.images:
+        yield "The final infarct was supplied as an outline on the DWI's grid."
 
 
 def training(model: Model) -> str:

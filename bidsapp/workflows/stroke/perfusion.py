@@ -41,6 +41,8 @@ class PerfusionMaps:
     maps: dict[str, Image]
     # The part of the brain that has values.
     covered: Image
+    # What was done to get them, as keys of `methods.PERFUSION_STEPS`.
+    steps: list[str]
     arteries: Image | None = None
     motion_mm: float | None = None
     # The input function and the motion, for the report.
@@ -73,7 +75,9 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
         own_brain = resample_mask(brain, baseline, to_dwi)
         tissue = baseline.with_data(resample(anatomy.tissue, baseline, to_dwi).data > PURE_TISSUE)
         if given:
-            given = resample_mask(given, baseline, None if given.shares_grid(baseline) else to_dwi)
+            # Our own mask lies where the head was during the DWI, even if the two scans share a grid.
+            is_on_series = given.shares_lattice(baseline) and not visit.scans["aif_mask"].is_edited
+            given = resample_mask(given, baseline, None if is_on_series else to_dwi)
         found = map_perfusion(series, bolus, baseline, own_brain, tissue, given)
         motion_mm = float(found.displacement_mm.max())
         if motion_mm > MAX_MOTION_MM:
@@ -104,7 +108,21 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
         "voxels": int(found.arteries.data.sum()),
         "given": given is not None,
     }
-    return PerfusionMaps(maps, covered, brain.with_data(marked > marked.max() / 3), motion_mm, curves)
+    arteries = brain.with_data(marked > marked.max() / 3)
+    return PerfusionMaps(maps, covered, _series_steps(visit), arteries, motion_mm, curves)
+
+
+def _series_steps(visit: Visit) -> list[str]:
+    steps = {
+        "frame_timing": "frame_times_s" in visit.facts,
+        "motion": True,
+        "slice_timing": visit.facts["slice_times_s"] is not None,
+        "given_input": "aif_mask" in visit.scans,
+        "clustered_input": "aif_mask" not in visit.scans,
+        "osvd": True,
+        "alignment": True,
+    }
+    return [name for name, was_taken in steps.items() if was_taken]
 
 
 def _from_maps(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> PerfusionMaps:
@@ -125,7 +143,8 @@ def _from_maps(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Perfu
         covered &= inside
     covered &= _with_values(maps, brain)
     maps = {name: each.with_data(each.data * covered) for name, each in maps.items()}
-    return PerfusionMaps(maps, brain.with_data(covered))
+    steps = ["ready_maps"] if to_guide is None else ["ready_maps", "alignment"]
+    return PerfusionMaps(maps, brain.with_data(covered), steps)
 
 
 def _with_values(maps: dict[str, Image], brain: Image) -> Array:

@@ -13,10 +13,10 @@ from bidsapp.imaging.midline import Midline
 from bidsapp.learning.model_file import Model
 from bidsapp.reports.charts import GREY, RED, chart
 from bidsapp.reports.mosaic import GREYS, SPECTRUM, Outline, Scale, mosaic
-from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
+from bidsapp.reports.page import Answer, Figure, Page, Section, Table, join_pages, show
 from bidsapp.workflows import stroke
-from bidsapp.workflows.contract import Result
-from bidsapp.workflows.stroke import FEATURES, PERFUSION_MAPS, StrokeOptions, methods
+from bidsapp.workflows.contract import Result, Value
+from bidsapp.workflows.stroke import FEATURES, PERFUSION_MAPS, StrokeOptions, lesions, methods
 from bidsapp.workflows.stroke.predict import UNCALIBRATED, infarct_predictor, is_calibrated
 
 OUTLINES = {
@@ -48,12 +48,12 @@ def answer(result: Result, model: Model | None) -> Answer:
     sentences = [
         ", ".join(f"{label.lower()} {value}" for label, value in figures).replace("core", "Core", 1) + "."
     ]
+    if "hypoperfusion_ml" in metrics:
+        sentences.append(_profile(metrics))
+    elif result.qc != "fail":
+        sentences.append("Hypoperfusion and mismatch were not assessed: there is no perfusion time map.")
     if target is not None:
-        sentences.append(f"The DEFUSE 3 imaging profile is {'met' if target else 'not met'}.")
-    elif "hypoperfusion_ml" not in metrics and result.qc != "fail":
-        sentences.append("Without a perfusion time map there is no mismatch.")
-    if metrics.get("mismatch_ratio") is not None:
-        figures.append(("Mismatch ratio", show(metrics["mismatch_ratio"], ".2f")))
+        figures.append(("Core under ADC 620", show(metrics["adc_below_620_ml"], ".1f", "mL")))
     if model and metrics.get("predicted_infarct_ml") is not None:
         sentence, figure = _prediction(result, model)
         sentences, figures = [*sentences, sentence], [*figures, figure]
@@ -63,20 +63,12 @@ def answer(result: Result, model: Model | None) -> Answer:
 
 
 def report(results: list[Result], model: Model | None, options: StrokeOptions) -> Page:
-    (result,) = results
-    images, curves = dict(result.images), result.details.get("curves")
-    sections = [_lesions(result, images)]
-    if model and RISK in images:
-        sections.append(_predicted_infarct(result, images, model))
-    if maps := [perfusion_figure(result, images, name) for name in PERFUSION_MAPS if FEATURES[name] in images]:
-        sections.append(Section("Perfusion", maps))
-    if curves:
-        sections.append(_arterial_input(images, curves))
-    if FINAL in images:
-        sections.append(_follow_up(images))
-    sections.append(_anatomy(result, images))
-    text = " ".join([methods.DIFFUSION, *([methods.DSC] if curves else []), methods.FEATURES])
-    return Page(sections, text, [methods.JONSDOTTIR, *(methods.DSC_SOURCES if curves else ())])
+    pages = {
+        f"Session {result.session}" if len(results) > 1 else "": Page(_sections(result, model))
+        for result in results
+    }
+    has_prediction = any(RISK in result.images for result in results)
+    return Page(join_pages(pages).sections, *methods.describe(results, has_prediction))
 
 
 def background(images: Mapping[str, Image]) -> Image:
@@ -102,6 +94,55 @@ def perfusion_figure(result: Result, images: Mapping[str, Image], name: str, **l
     return mosaic(background(images), f"{LABELS[name]} in tissue.", overlay=(shown, scale), **defaults | layout)
 
 
+def _sections(result: Result, model: Model | None) -> list[Section]:
+    images, curves = dict(result.images), result.details.get("curves")
+    sections = [_lesions(result, images)]
+    if model and RISK in images:
+        sections.append(_predicted_infarct(result, images, model))
+    if maps := [perfusion_figure(result, images, name) for name in PERFUSION_MAPS if FEATURES[name] in images]:
+        sections.append(Section("Perfusion", maps))
+    if curves:
+        sections.append(_arterial_input(images, curves))
+    if FINAL in images:
+        sections.append(_follow_up(images))
+    return [*sections, _anatomy(result, images)]
+
+
+def _profile(metrics: Mapping[str, Value]) -> str:
+    """The DEFUSE 3 verdict with the core that it used, or why there is none."""
+    target, core_ml = metrics["target_mismatch"], metrics["adc_below_620_ml"]
+    if target is None:
+        lacking = "an ADC at about b = 1000" if core_ml is None else "coverage of the whole brain"
+        return f"The DEFUSE 3 imaging profile was not assessed: it needs {lacking}."
+    verdict = "met" if target else "not met"
+    return f"The DEFUSE 3 imaging profile is {verdict}, with the trial's core (ADC under 620) of {core_ml:.1f} mL."
+
+
+def _profile_table(metrics: Mapping[str, Value]) -> Table:
+    criteria = [
+        ("Core under ADC 620", "adc_below_620_ml", ".1f", "mL", f"under {lesions.MAX_CORE_ML} mL"),
+        (
+            "Hypoperfusion less that core",
+            "defuse_mismatch_ml",
+            ".1f",
+            "mL",
+            f"{lesions.MIN_MISMATCH_ML} mL or more",
+        ),
+        (
+            "Hypoperfusion over that core",
+            "defuse_mismatch_ratio",
+            ".2f",
+            "",
+            f"{lesions.MIN_MISMATCH_RATIO} or more",
+        ),
+    ]
+    rows = [
+        {"Criterion": label, "Measured": show(metrics.get(name), pattern, unit), "Required": limit}
+        for label, name, pattern, unit, limit in criteria
+    ]
+    return Table(rows, "The DEFUSE 3 imaging profile")
+
+
 def _prediction(result: Result, model: Model) -> tuple[str, tuple[str, str]]:
     """As a sentence, and as a figure for the head of the report."""
     ml, low, high = (result.metrics[f"predicted_infarct{end}_ml"] for end in ("", "_low", "_high"))
@@ -123,7 +164,7 @@ def _predicted_infarct(result: Result, images: Mapping[str, Image], model: Model
     label, volume = _prediction(result, model)[1]
     row = {
         label: volume,
-        "Outlined": show(volume_ml(images[INFARCT]), ".1f", "mL"),
+        "Predicted mask": show(volume_ml(images[INFARCT]), ".1f", "mL"),
         "The paper's model at 50%": show(result.metrics["paper_infarct_ml"], ".1f", "mL"),
         "Learner": predictor.fit.kind,
         "Covariates": ", ".join(f"{name} {result.cells.get(name, 'n/a')}" for name in model.table_columns)
@@ -131,7 +172,7 @@ def _predicted_infarct(result: Result, images: Mapping[str, Image], model: Model
     }
     caption = (
         "The calibrated risk of infarction, whose sum is the expected volume. "
-        f"The outline takes risks of {show(predictor.threshold, '.0%')} or more."
+        f"The predicted mask takes risks of {show(predictor.threshold, '.0%')} or more."
         if is_calibrated(model)
         else f"The risk of infarction. The model was {UNCALIBRATED}."
     )
@@ -145,12 +186,15 @@ def _lesions(result: Result, images: Mapping[str, Image]) -> Section:
     within = slices_with(images[BRAIN], *(each.mask for each in drawn))
     row = {
         "Core under ADC 620": show(metrics.get("adc_below_620_ml"), ".1f", "mL"),
+        "Hypoperfusion over the whole core": show(metrics.get("mismatch_ratio"), ".2f"),
         "Hypoperfusion rule": metrics.get("hypoperfusion_rule"),
         "Hypoperfusion intensity ratio": show(metrics.get("hypoperfusion_intensity_ratio"), ".2f"),
         "Perfusion coverage": show(metrics.get("perfusion_coverage"), ".0%"),
         "Masks given": metrics["mask_source"],
     }
     blocks: list[Table | Figure] = [Table([row])]
+    if metrics.get("target_mismatch") is not None:
+        blocks.append(_profile_table(metrics))
     if stroke.TRACE in images:
         blocks.append(mosaic(images[stroke.TRACE], "The diffusion-weighted image.", within=within, outlines=drawn))
     if ADC in images:

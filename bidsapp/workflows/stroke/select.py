@@ -2,9 +2,16 @@
 
 from collections.abc import Sequence
 
-from bidsapp.datasets.diffusion import diffusion_facts, diffusion_sessions, find_diffusion
+from bidsapp.datasets.diffusion import diffusion_facts, diffusion_sessions, find_diffusion, has_weighting
 from bidsapp.datasets.index import Participant, Scan
-from bidsapp.datasets.outlines import OUTLINE, SCAN, find_given_mask, find_lesion, follow_up_scans
+from bidsapp.datasets.outlines import (
+    OUTLINE,
+    SCAN,
+    find_given_mask,
+    find_lesion,
+    follow_up_scans,
+    has_chronic_name,
+)
 from bidsapp.datasets.perfusion import DSC, find_perfusion, has_perfusion, perfusion_facts
 from bidsapp.datasets.species import is_rodent
 from bidsapp.datasets.times import minutes_in_order
@@ -28,23 +35,41 @@ def definitions(options: StrokeOptions) -> dict[str, str]:
 
 
 def select(participant: Participant, options: StrokeOptions) -> list[Case]:
-    acute = _acute_session(participant, options)
+    return [_case(participant, session, options) for session in _acute_sessions(participant, options)]
+
+
+def _case(participant: Participant, acute: Session, options: StrokeOptions) -> Case:
+    visit = _acute_visit(participant, acute)
+    outlines = _other_outlines(participant, acute)
+    obstacles = {
+        outline.path: obstacle
+        for outline in outlines
+        if (obstacle := _obstacle(participant, outline, acute, options))
+    }
+    if final := find_given_mask(participant, acute, label="final"):
+        reasons = {outline.path: f"{final.path.name} is used instead" for outline in outlines}
+        return Case([visit], [Visit(visit.stem, acute, {OUTLINE: final})], reasons)
+    later = [outline.session for outline in outlines if outline.path not in obstacles]
     follow_ups = [
         Visit(participant.stem(session), session, follow_up_scans(participant, session))
-        for session in _outcome_session(participant, acute, options)
+        for session in _in_order(participant, later, "the outcome", "--outcome-session")[-1:]
     ]
-    return [Case([_acute_visit(participant, acute)], follow_ups)]
+    reasons = {outline.path: "a later outline is the final infarct" for outline in outlines}
+    return Case([visit], follow_ups, reasons | obstacles)
 
 
 def _acute_visit(participant: Participant, session: Session) -> Visit:
     diffusion, perfusion = find_diffusion(participant, session), find_perfusion(participant, session)
     if not diffusion:
         raise MissingInputError(f"{participant.stem(session)}: no diffusion-weighted image, only unweighted ones")
-    outlined = follow_up_scans(participant, session)
+    corrected_core = find_given_mask(participant, session, label="core")
+    outlined = {OUTLINE: corrected_core} if corrected_core else follow_up_scans(participant, session)
     anatomical = [*participant.find(session, "T2w"), *participant.find(session, "FLAIR")]
     others: dict[str, Scan | None] = {
         "t2": anatomical[0] if anatomical and "dwi" not in diffusion else None,
         "brain_mask": find_given_mask(participant, session, desc="brain"),
+        "tissue_mask": find_given_mask(participant, session, label="tissue"),
+        "white_matter_mask": find_given_mask(participant, session, label="nawm"),
         "core_outline": outlined.get(OUTLINE),
         "core_drawn_on": outlined.get(SCAN) if outlined.get(SCAN) not in diffusion.values() else None,
         "hypoperfusion_outline": find_given_mask(participant, session, label="hypoperfusion"),
@@ -59,31 +84,51 @@ def _acute_visit(participant: Participant, session: Session) -> Visit:
     )
 
 
-def _acute_session(participant: Participant, options: StrokeOptions) -> Session:
+def _acute_sessions(participant: Participant, options: StrokeOptions) -> list[Session]:
+    """The earliest; or, where nothing orders them and no outcome depends on the choice, each on its own."""
     sessions = diffusion_sessions(participant)
     if options.acute_session is not None:
         named = options.acute_session.removeprefix("ses-")
         if named not in sessions:
             raise MissingInputError(f"{participant.id}: no DWI in ses-{named}, which --acute-session names")
-        return named
+        if options.outcome_session is not None and options.outcome_session.removeprefix("ses-") == named:
+            raise DataError(f"{participant.id}: ses-{named} cannot be both the acute and the outcome session")
+        return [named]
     if options.outcome_session is not None:
         sessions = [each for each in sessions if each != options.outcome_session.removeprefix("ses-")]
     if not sessions:
         raise MissingInputError(f"{participant.id}: no acute session with {WORKFLOW.needs}")
+    sessions = [each for each in sessions if has_weighting(participant, each)] or sessions
     candidates = [each for each in sessions if has_perfusion(participant, each)] or sessions
-    return _in_order(participant, candidates, "acute", "--acute-session")[0]
+    has_outcome = any(
+        _obstacle(participant, outline, acute, options) is None
+        for acute in candidates
+        for outline in _other_outlines(participant, acute)
+    )
+    if len(candidates) > 1 and not has_outcome and _by_time(participant, candidates) is None:
+        return candidates
+    return _in_order(participant, candidates, "acute", "--acute-session")[:1]
 
 
-def _outcome_session(participant: Participant, acute: Session, options: StrokeOptions) -> list[Session]:
-    """At most one: the latest with an outline. An outline from before the stroke is no outcome."""
-    outlined = [each for each in participant.sessions if each != acute and find_lesion(participant, each)]
+def _other_outlines(participant: Participant, acute: Session) -> list[Scan]:
+    """The lesion outline of each other session that has one."""
+    outlines = (find_lesion(participant, session) for session in participant.sessions if session != acute)
+    return [outline for outline in outlines if outline]
+
+
+def _obstacle(participant: Participant, outline: Scan, acute: Session, options: StrokeOptions) -> str | None:
+    """Why another session's outline cannot be the final infarct; None if it can."""
+    session = outline.session
     if options.outcome_session is not None:
-        named = options.outcome_session.removeprefix("ses-")
-        if named == acute:
-            raise DataError(f"{participant.id}: ses-{named} cannot be both the acute and the outcome session")
-        return [each for each in outlined if each == named]
-    later = [each for each in outlined if each and _by_time(participant, [acute, each]) != [each, acute]]
-    return _in_order(participant, later, "the outcome", "--outcome-session")[-1:]
+        is_named = session == options.outcome_session.removeprefix("ses-")
+        return None if is_named else "--outcome-session names another session"
+    if session is None:
+        return "its name lacks the session"
+    if has_chronic_name(outline) and not has_perfusion(participant, acute):
+        return "it is named as ARC's chronic lesions are; if it is a final infarct, give --outcome-session"
+    if _by_time(participant, [acute, session]) == [session, acute]:
+        return "it is from before the acute session"
+    return None
 
 
 def _in_order(participant: Participant, sessions: Sequence[Session], role: str, flag: str) -> list[Session]:
