@@ -157,10 +157,10 @@ class Participant:
         return self.cells(session).row_with(column)
 
     def age_years(self, session: str | None) -> float | None:
-        """None also for an age that is not a plain number, such as `89+`."""
+        """None also for an age that is not a plain number."""
         row = self.row_with("age", session)
         age = row.number("age") if NUMBER.fullmatch(row.text("age") or "") else None
-        return None if age is None else age * _years_per_age_unit(self.dictionary)
+        return None if age is None else age * years_per_age_unit(self.dictionary)
 
     def find(
         self, session: str | None, *suffixes: str, origins: Sequence[Origin] = ("raw",), **entities: str
@@ -316,13 +316,16 @@ def _rank(scan: Scan, masks: Sequence[Scan]) -> tuple[Any, ...]:
         not any(map(scan.is_source_of, masks)),
         "ceagent" in scan.entities,
         -int(scan.entities.get("run", 0)),
+        # The late echo is the T2-weighted one.
+        -int(scan.entities.get("echo", 0)) if scan.suffix.lower() == "t2w" else 0,
         len(scan.path.parts),
         len(scan.name),
         scan.path,
     )
 
 
-def _years_per_age_unit(dictionary: Path | None) -> float:
+def years_per_age_unit(dictionary: Path | None) -> float:
+    """From the `Units` of `age` in participants.json."""
     columns = read_json(dictionary) if dictionary else {}
     age = next((entry for name, entry in columns.items() if column_name(name) == "age"), None)
     fields = {column_name(key): value for key, value in age.items()} if isinstance(age, dict) else {}

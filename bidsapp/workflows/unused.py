@@ -1,12 +1,15 @@
 """The images that were found and not used, each with the reason. It is the same for every workflow."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from bidsapp.datasets.contrasts import why_not_t2_weighted
 from bidsapp.datasets.diffusion import KINDS
 from bidsapp.datasets.index import Participant, Scan, Unused
 from bidsapp.datasets.outlines import is_lesion_outline
 from bidsapp.datasets.perfusion import MAP_SUFFIXES, SERIES_SUFFIXES
+from bidsapp.errors import BrainriskError
 from bidsapp.workflows.contract import Case
 
 DIFFUSION_SUFFIXES = {"dwi", *KINDS}
@@ -41,6 +44,10 @@ def _reason(scan: Scan, participant: Participant, used: Sequence[Scan]) -> str:
         return "its session is not used"
     if rival := _rival(scan, in_session):
         return f"{rival.path.name} is used instead"
+    if scan.suffix.lower() == "t2w":
+        with suppress(BrainriskError):
+            if reason := why_not_t2_weighted(scan.metadata()):
+                return reason
     if not scan.is_mask:
         return "the workflow does not need it"
     if scan.origin != "given" and not is_lesion_outline(scan):

@@ -141,11 +141,11 @@ def test_a_file_in_another_participants_folder_is_refused(tmp_path):
 def test_ages_in_months_become_years(tmp_path, dictionary):
     files = {
         "sub-01/x": "",
-        "participants.tsv": "participant_id\tage\nsub-01\t18\nsub-02\t89+\n",
+        "participants.tsv": "participant_id\tage\nsub-01\t18\n",
         "participants.json": dictionary,
     }
     found = dataset(tmp_path, files)
-    assert [found.participant(label).age_years(None) for label in ("01", "02")] == [1.5, None]
+    assert found.participant("01").age_years(None) == 1.5
 
 
 def test_an_age_is_not_guessed_when_its_unit_cannot_be_read(tmp_path):

@@ -1,7 +1,9 @@
 """Which of a participant's files are the acute scans, and which the outcome."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from bidsapp.datasets.contrasts import find_t2w
 from bidsapp.datasets.diffusion import diffusion_facts, diffusion_sessions, find_diffusion, has_weighting
 from bidsapp.datasets.index import Participant, Scan
 from bidsapp.datasets.outlines import (
@@ -64,9 +66,8 @@ def _acute_visit(participant: Participant, session: Session) -> Visit:
         raise MissingInputError(f"{participant.stem(session)}: no diffusion-weighted image, only unweighted ones")
     corrected_core = find_given_mask(participant, session, label="core")
     outlined = {OUTLINE: corrected_core} if corrected_core else follow_up_scans(participant, session)
-    anatomical = [*participant.find(session, "T2w"), *participant.find(session, "FLAIR")]
     others: dict[str, Scan | None] = {
-        "t2": anatomical[0] if anatomical and "dwi" not in diffusion else None,
+        "t2": None if "dwi" in diffusion else _find_t2(participant, session),
         "brain_mask": find_given_mask(participant, session, desc="brain"),
         "tissue_mask": find_given_mask(participant, session, label="tissue"),
         "white_matter_mask": find_given_mask(participant, session, label="nawm"),
@@ -82,6 +83,14 @@ def _acute_visit(participant: Participant, session: Session) -> Visit:
         diffusion_facts(diffusion) | perfusion_facts(perfusion),
         missing=[] if perfusion else ["a DSC series or perfusion maps"],
     )
+
+
+def _find_t2(participant: Participant, session: Session) -> Scan | None:
+    """A T2w, or else a FLAIR. The core needs neither, so a proton-density scan is only passed over."""
+    with suppress(DataError):
+        if scans := find_t2w(participant, session):
+            return scans[0]
+    return next(iter(participant.find(session, "FLAIR")), None)
 
 
 def _acute_sessions(participant: Participant, options: StrokeOptions) -> list[Session]:
