@@ -5,15 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from bidsapp.datasets.diffusion import count_volumes
-from bidsapp.datasets.index import Scan
-from bidsapp.datasets.nifti import read_volume_means
-from bidsapp.datasets.sidecars import Sidecar
+from bidsapp.datasets.index import Participant, Scan
+from bidsapp.datasets.nifti import read_series, read_volume_means
+from bidsapp.datasets.perfusion import slice_times_s
+from bidsapp.datasets.sidecars import MS_PER_S, Sidecar
 from bidsapp.datasets.tables import MISSING, NO, read_rows
 from bidsapp.errors import DataError, MissingInputError
-from bidsapp.imaging.image import Image
+from bidsapp.imaging.image import Array, Image
 
 CONTINUOUS = ("CASL", "PCASL")
 VOLUME_TYPES = ("control", "label", "m0scan", "deltam", "cbf", "norf", "n/a")
+# No label lasts this long, so a longer delay is in milliseconds.
+MAX_DELAY_S = 10
+# Nor is a slice read later than this after the first.
+MAX_READOUT_S = 3
 
 
 def read_volume_types(scan: Scan) -> list[str]:
@@ -33,7 +38,20 @@ def read_volume_types(scan: Scan) -> list[str]:
     return types
 
 
-def steady_state_obstacle(sidecar: Sidecar, types: Sequence[str]) -> str | None:
+def find_m0(participant: Participant, run: Scan, types: Sequence[str]) -> Scan | None:
+    """Find the separate M0 scan of a run that holds differences and nothing to divide them by.
+
+    It is the one whose `IntendedFor` names the run, or else its namesake, or else the session's only one.
+    """
+    if "deltam" not in types or {"control", "m0scan"} & set(types):
+        return None
+    scans = participant.find(run.session, "m0scan")
+    intended = [scan for scan in scans if f"{run.name}.nii" in (Sidecar(scan).text("IntendedFor") or "")]
+    namesakes = [scan for scan in scans if scan.name.rpartition("_")[0] == run.name.rpartition("_")[0]]
+    return next((found[0] for found in (intended, namesakes, scans) if len(found) == 1), None)
+
+
+def steady_state_obstacle(sidecar: Sidecar, types: Sequence[str], has_separate_m0: bool) -> str | None:
     """Why the formula for continuous labelling does not hold for a run, if it does not."""
     kind = (sidecar.text("ArterialSpinLabelingType") or "").upper()
     if kind not in CONTINUOUS:
@@ -42,8 +60,12 @@ def steady_state_obstacle(sidecar: Sidecar, types: Sequence[str]) -> str | None:
         return "its background is suppressed"
     if len(post_labelling_delays(sidecar, types)) > 1:
         return "it has several post-labelling delays"
-    if not ({"control", "label"} <= set(types) or {"m0scan", "deltam"} <= set(types)):
-        return "it has neither control and label volumes nor m0scan and deltam ones"
+    if {"control", "label"} <= set(types):
+        return None
+    if "deltam" not in types:
+        return "it has neither control and label volumes nor deltam ones"
+    if not (has_separate_m0 or {"control", "m0scan"} & set(types)):
+        return "its deltam has no m0scan, either among its volumes or as a file that is clearly its own"
     return None
 
 
@@ -55,14 +77,32 @@ def post_labelling_delays(sidecar: Sidecar, types: Sequence[str]) -> set[float]:
     return {delay for delay, name in zip(delays, types, strict=True) if name in ("label", "deltam")}
 
 
+def post_labelling_delay_s(sidecar: Sidecar, types: Sequence[str]) -> float:
+    """Return the one delay of a run that has no `steady_state_obstacle`. In 2D it is the first slice's."""
+    (delay,) = post_labelling_delays(sidecar, types)
+    delay_s = delay / MS_PER_S if delay > MAX_DELAY_S else delay
+    if not 0 <= delay_s <= MAX_DELAY_S:
+        raise sidecar.error("PostLabelingDelay", f"outside 0 to {MAX_DELAY_S} s")
+    return delay_s
+
+
+def slice_delays_s(sidecar: Sidecar) -> Array:
+    """Return how long after the first slice each was read, in a shape that broadcasts to the image."""
+    is_3d = (sidecar.text("MRAcquisitionType") or "").upper() == "3D"
+    if is_3d or len(set(sidecar.numbers("SliceTiming") or [])) < 2:
+        return np.zeros(1)
+    times_s = np.array(slice_times_s(sidecar, MAX_READOUT_S))
+    return times_s - times_s.min()
+
+
 def read_means(scan: Scan, types: Sequence[str]) -> dict[str, Image]:
-    """The mean image of each volume type. An m0scan and a difference stand in for control and label."""
+    """Read the mean image of each volume type."""
     names, groups = np.unique(types, return_inverse=True)
     series = read_volume_means(scan.path, groups)
-    means = {str(name): series.with_data(series.data[..., index]) for index, name in enumerate(names)}
-    if {"m0scan", "deltam"} <= means.keys() and not {"control", "label"} <= means.keys():
-        means |= {
-            "control": means["m0scan"],
-            "label": series.with_data(means["m0scan"].data - means["deltam"].data),
-        }
-    return means
+    return {str(name): series.with_data(series.data[..., index]) for index, name in enumerate(names)}
+
+
+def read_m0(scan: Scan) -> Image:
+    """Read the mean of a separate M0 scan's volumes."""
+    series = read_series(scan.path)
+    return series.with_data(series.data.mean(axis=3))

@@ -19,6 +19,14 @@ class Labelling:
     labeling_efficiency: float = 0.75
 
 
+def undo_decay(difference: Array, delay_s: Array, constants: Labelling) -> Array:
+    """Return control minus label as it was when the labelling ended, `delay_s` before each voxel was read.
+
+    The label is taken to relax with the tissue's T1, since a rodent's blood reaches the tissue almost at once.
+    """
+    return difference * np.exp(delay_s / constants.tissue_t1_s).astype(np.float32)
+
+
 def compute_cbf(control: Array, label: Array, constants: Labelling) -> Array:
     """In mL/100 g/min, and 0 without signal. Noise may make it negative; clipping would bias low flows."""
     reference = label + (2 * constants.labeling_efficiency - 1) * control

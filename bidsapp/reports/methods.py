@@ -1,5 +1,6 @@
 """A report's methods paragraph, put together from the steps that ran."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -14,8 +15,18 @@ class Step:
     citations: Sequence[str] = ()
 
 
+def steps_of_scans(by_scan: Sequence[Sequence[Step]]) -> list[Step]:
+    """Merge several scans' steps. One that only some of them went through says how many."""
+    counts = Counter(text for steps in by_scan for text in {step.text for step in steps})
+    merged = []
+    for step in {step.text: step for steps in by_scan for step in steps}.values():
+        share = "" if counts[step.text] == len(by_scan) else f" ({counts[step.text]} of {len(by_scan)} visits)"
+        merged.append(Step(f"{step.text.removesuffix('.')}{share}.", step.citations))
+    return merged
+
+
 def page_with_methods(sections: Sequence[Section], steps: Iterable[Step]) -> Page:
-    """Return a page that describes these steps. One that ran for several scans is described once."""
+    """Return a page that describes these steps. One that is listed twice is described once."""
     distinct = {step.text: step.citations for step in steps}
     citations = dict.fromkeys(citation for own in distinct.values() for citation in own)
     return Page(sections, " ".join(distinct), list(citations))

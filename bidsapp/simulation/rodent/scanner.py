@@ -30,7 +30,8 @@ ASL_SIDECAR = {
     "LabelingDuration": 1.8,
     "LabelingEfficiency": Labelling.labeling_efficiency,
     "PostLabelingDelay": 0,
-    "SliceTiming": [0.025 * number for number in range(SHAPE[1])],
+    # All slices are read as the labelling ends, so none of the label has decayed.
+    "SliceTiming": [0.0] * SHAPE[1],
     "SliceEncodingDirection": "j",
     "BackgroundSuppression": False,
     "M0Type": "Absent",

@@ -18,7 +18,7 @@ MIN_ADC_MM2_S, LOW_ADC_MM2_S, MAX_ADC_MM2_S = 0.3e-3, 0.53e-3, 1.3e-3
 NOISY, TOO_NOISY = 0.2, 0.4
 # Shares of the brain: the least in the smaller hemisphere, and the most without a tissue type.
 MIN_HEMISPHERE, MAX_FLUID = 0.4, 0.35
-# The healthy median CBF's least share of the brain's ninth decile.
+# The healthy median CBF's least share of the unaffected brain's ninth decile.
 MIN_MEDIAN_FLOW = 0.35
 ADVICE = "check the brain mask, or give one with --derivatives"
 
@@ -36,11 +36,13 @@ def check_brain(adc: Image, brain: Image, midline: Midline) -> float:
     return noise_ratio
 
 
-def check_tissue(types: TissueTypes, cbf: Image | None, brain: Image) -> None:
+def check_tissue(types: TissueTypes, cbf: Image | None, brain: Image, midline: Midline, occluded: str) -> None:
     """A mask that has leaked is known by muscle's fast diffusion and low flow."""
     if (share := (types.labels.data[brain.data] == 0).mean()) > MAX_FLUID:
         raise DataError(f"{share:.0%} of the brain mask diffuses like muscle or fluid; {ADVICE}")
-    if cbf and types.healthy["cbf"] < MIN_MEDIAN_FLOW * np.percentile(cbf.data[brain.data], 90):
+    # The occluded side may be hyperaemic, and then says nothing of normal flow.
+    unaffected = midline.hemisphere(brain, OPPOSITE[occluded]) if occluded in OPPOSITE else brain
+    if cbf and types.healthy["cbf"] < MIN_MEDIAN_FLOW * np.percentile(cbf.data[unaffected.data], 90):
         raise DataError(f"neither hemisphere has normal flow to compare with; {ADVICE}")
 
 

@@ -1,27 +1,20 @@
 """Each time point's ADC, CBF, tissue types and volumes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import cache, partial
 from operator import call
-from pathlib import Path
 
-import numpy as np
-
-from bidsapp.datasets.diffusion import read_diffusion
-from bidsapp.datasets.nifti import read_grid, read_mask
 from bidsapp.errors import BrainriskError, naming
-from bidsapp.fate.follow_up import place_outline
 from bidsapp.fate.names import ADC, BRAIN
 from bidsapp.fate.side import lesion_side
 from bidsapp.imaging.image import Image
 from bidsapp.imaging.midline import Midline
-from bidsapp.imaging.rodent_scale import header_scale, true_size, volume_mm3
+from bidsapp.imaging.rodent_scale import header_scale, volume_mm3
 from bidsapp.workflows.contract import Case, Context, Finding, Result, Value, Visit
 from bidsapp.workflows.rodent import (
     CBF,
-    CORE,
     MINUTES,
     MISMATCH,
     NORMAL,
@@ -31,108 +24,114 @@ from bidsapp.workflows.rodent import (
     UNWEIGHTED,
     RodentOptions,
 )
-from bidsapp.workflows.rodent.checks import check_brain, check_tissue, doubts
-from bidsapp.workflows.rodent.head import Head, keep_slices, locate_head
+from bidsapp.workflows.rodent.checks import check_tissue, doubts
+from bidsapp.workflows.rodent.head import Head
+from bidsapp.workflows.rodent.occlusion import find_occluded_side
 from bidsapp.workflows.rodent.perfusion import Perfusion, read_perfusion
-from bidsapp.workflows.rodent.select import BRAIN_MASK, LESION_MASK, USER_MASKS, VENTRICLES_MASK
-from bidsapp.workflows.rodent.tissue import TissueTypes, classify_tissue
+from bidsapp.workflows.rodent.select import BRAIN_MASK
+from bidsapp.workflows.rodent.time_point import TimePoint, read_time_point
+from bidsapp.workflows.rodent.tissue import TissueTypes
 
 Reader = Callable[[], Perfusion]
 
 
 def extract(case: Case, context: Context[RodentOptions]) -> list[Result]:
-    """The reference is the first time point that can be measured, and one with a user's brain mask if possible."""
-    waiting = sorted(case.visits, key=lambda visit: BRAIN_MASK not in visit.scans)
+    """Read all time points, find the occluded side from them together, and measure each against the other side.
+
+    One bad time point does not cost the animal its others.
+    """
+    read = _read_all(case.visits, context)
+    points = [point for visit in case.visits if isinstance(point := read[visit.stem], TimePoint)]
+    occluded = find_occluded_side(points)
+    results = {stem: each for stem, each in read.items() if isinstance(each, Result)}
+    results |= {result.stem: result for result in context.map(partial(_measure, occluded=occluded), points)}
+    return [results[visit.stem] for visit in case.visits]
+
+
+def _read_all(visits: Sequence[Visit], context: Context[RodentOptions]) -> dict[str, TimePoint | Result]:
+    """By stem, each time point or its failure.
+
+    The reference for alignment is the first that can be read, and one with a user's brain mask if possible.
+    """
+    waiting = sorted(visits, key=lambda visit: BRAIN_MASK not in visit.scans)
     readers = {visit.stem: cache(partial(read_perfusion, visit, context.options)) for visit in waiting}
-    attempt, results, reference = partial(_attempt, context.options, readers), [], None
+    attempt = partial(_attempt, context.options, readers)
+    read, reference = {}, None
     while waiting and reference is None:
+        visit = waiting.pop(0)
         # Unpacking long ASL series is the one job that need not wait for the reference.
-        jobs = [partial(attempt, None, waiting.pop(0)), *(partial(_read_ahead, readers[v.stem]) for v in waiting)]
-        (result, reference), *_ = context.map(call, jobs)
-        results.append(result)
-    results += [result for result, _ in context.map(partial(attempt, reference), waiting)]
-    by_stem = {result.stem: result for result in results}
-    return [by_stem[visit.stem] for visit in case.visits]
+        jobs = [partial(attempt, None, visit), *(partial(_read_ahead, readers[each.stem]) for each in waiting)]
+        point, *_ = context.map(call, jobs)
+        read[visit.stem] = point
+        reference = point.head if isinstance(point, TimePoint) else None
+    others = context.map(partial(attempt, reference), waiting)
+    return read | {visit.stem: point for visit, point in zip(waiting, others, strict=True)}
 
 
 def _read_ahead(reader: Reader) -> None:
-    """A fault is met again, and reported, when its time point is measured."""
+    """A fault is met again, and reported, when its time point is read."""
     with suppress(BrainriskError):
         reader()
 
 
 def _attempt(
     options: RodentOptions, readers: Mapping[str, Reader], reference: Head | None, visit: Visit
-) -> tuple[Result, Head | None]:
-    """One bad time point does not cost the animal its others."""
+) -> TimePoint | Result:
     try:
-        return _measure(visit, readers[visit.stem], reference, options)
+        return read_time_point(visit, readers[visit.stem], reference, options)
     except BrainriskError as error:
-        failure = [Finding("fail", str(error))]
-        return Result(visit.stem, visit.session, {MINUTES: visit.facts[MINUTES]}, findings=failure), None
+        return _failure(visit, error)
 
 
-def _measure(
-    visit: Visit, perfusion: Reader, reference: Head | None, options: RodentOptions
-) -> tuple[Result, Head]:
-    source, occluded = next(iter(visit.scans.values())), reference.side if reference else "none"
-    diffusion, notes = read_diffusion(visit.scans, true_size)
-    assert diffusion.adc is not None
-    grid = read_grid(source.path)
-    drawn = {role: _read_drawn(visit.scans[role].path, grid) for role in USER_MASKS if role in visit.scans}
-    with naming(source.path):
-        head = locate_head(diffusion, drawn.get(BRAIN_MASK), reference)
-        brain = keep_slices(head.brain, options.slice_ranges(), source)
-        noise_ratio = check_brain(diffusion.adc, brain, head.midline)
-    flow = perfusion().flow(grid, brain)
-    maps = {"adc": diffusion.adc} | ({"cbf": flow.cbf} if flow.cbf else {})
-    types = _tissue_types(maps, drawn, brain, head.midline, occluded)
-    with naming(source.path):
-        check_tissue(types, flow.cbf, brain)
+def _failure(visit: Visit, error: BrainriskError) -> Result:
+    return Result(
+        visit.stem, visit.session, {MINUTES: visit.facts[MINUTES]}, findings=[Finding("fail", str(error))]
+    )
+
+
+def _measure(point: TimePoint, occluded: str) -> Result:
+    visit, head, brain, flow = point.visit, point.head, point.brain, point.flow
+    types = point.tissue_types(occluded)
+    try:
+        with naming(next(iter(visit.scans.values())).path):
+            check_tissue(types, flow.cbf, brain, head.midline, occluded)
+    except BrainriskError as error:
+        return _failure(visit, error)
     side = lesion_side(brain.with_data(types.labels.data > NORMAL), head.midline)
     images = {
         BRAIN: brain,
-        ADC: diffusion.adc,
-        UNWEIGHTED: diffusion.b0,
+        ADC: point.diffusion.adc,
+        UNWEIGHTED: point.diffusion.b0,
         CBF: flow.cbf,
         TISSUE_TYPES: types.labels,
+        TERRITORY: _territory(types.labels, head.midline, occluded if side == "none" else side),
     }
-    images[TERRITORY] = _territory(types.labels, head.midline, occluded if side == "none" else side)
-    sources = dict.fromkeys([BRAIN_MASK] * head.is_drawn + list(drawn))
     metrics: dict[str, Value] = {
-        "mask_source": ", ".join(sources).replace("_mask", "") or "automatic",
+        "mask_source": _mask_source(point),
         "side": side,
         MINUTES: visit.facts[MINUTES],
-        "noise_ratio": noise_ratio,
+        "noise_ratio": point.noise_ratio,
         **_tissue_metrics(types),
-        **_geometry(brain, grid),
+        **_geometry(brain, point.grid),
         **flow.constants,
     }
-    findings = [Finding("pass", note) for note in notes]
+    findings = [Finding("pass", note) for note in point.notes]
     findings += [*head.findings, *flow.findings, *doubts(metrics, visit.facts["species"], occluded)]
-    on_grid = {name: grid.with_data(image.data) for name, image in images.items() if image}
-    from_reference = None if head.from_reference is None else head.from_reference.tolist()
-    details = {"from_reference": from_reference, "midline": asdict(head.midline)}
-    return Result(visit.stem, visit.session, metrics, on_grid, findings, details), replace(head, side=side)
+    on_grid = {name: point.grid.with_data(image.data) for name, image in images.items() if image}
+    details = {
+        "from_reference": None if head.from_reference is None else head.from_reference.tolist(),
+        "midline": asdict(head.midline),
+        "roles": list(visit.scans),
+        "is_aligned": head.is_aligned,
+        "is_decay_undone": flow.is_decay_undone,
+    }
+    return Result(visit.stem, visit.session, metrics, on_grid, findings, details)
 
 
-def _read_drawn(path: Path, grid: Image) -> Image:
-    """A user's mask on the DWI's grid at true size, however either header is scaled."""
-    everywhere = true_size(grid.with_data(np.ones(grid.shape, bool)))
-    return place_outline(true_size(read_mask(path), grid), everywhere, path)[0]
-
-
-def _tissue_types(
-    maps: Mapping[str, Image], drawn: Mapping[str, Image], brain: Image, midline: Midline, occluded: str
-) -> TissueTypes:
-    """A user's ventricles are kept out with the CSF that is found, and a user's lesion replaces the core."""
-    tissue = brain.with_data(brain.data & ~drawn[VENTRICLES_MASK].data) if VENTRICLES_MASK in drawn else brain
-    types = classify_tissue(maps, tissue, midline, occluded)
-    if LESION_MASK not in drawn:
-        return types
-    others = np.minimum(types.labels.data, MISMATCH if "cbf" in maps else NORMAL)
-    labels = np.where(drawn[LESION_MASK].data & brain.data, CORE, others)
-    return replace(types, labels=brain.with_data(labels.astype(np.uint8)))
+def _mask_source(point: TimePoint) -> str:
+    """A user's brain mask may have come from another time point."""
+    roles = dict.fromkeys([BRAIN_MASK, *point.drawn] if point.head.is_drawn else point.drawn)
+    return ", ".join(role.removesuffix("_mask").replace("_", " ") for role in roles) or "automatic"
 
 
 def _territory(labels: Image, midline: Midline, side: str) -> Image:
@@ -145,7 +144,8 @@ def _territory(labels: Image, midline: Midline, side: str) -> Image:
 
 def _tissue_metrics(types: TissueTypes) -> dict[str, Value]:
     labels = types.labels
-    kinds = {label: name for label, name in TYPE_NAMES.items() if "cbf" in types.healthy or label != MISMATCH}
+    is_mismatch_known = "cbf" in types.healthy or (labels.data == MISMATCH).any()
+    kinds = {label: name for label, name in TYPE_NAMES.items() if is_mismatch_known or label != MISMATCH}
     return {
         **{f"{name}_mm3": volume_mm3(labels.with_data(labels.data == label)) for label, name in kinds.items()},
         **{f"healthy_{name}": value for name, value in types.healthy.items()},

@@ -9,9 +9,11 @@ from bidsapp.fate.arms import headline_figures
 from bidsapp.fate.coefficients import coefficient_section
 from bidsapp.fate.covariates import covariates_of
 from bidsapp.fate.honesty import covariate_table
+from bidsapp.fate.names import FINAL
+from bidsapp.reports.methods import Step, page_with_methods, steps_of_scans
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show, show_interval
 from bidsapp.workflows.contract import Study
-from bidsapp.workflows.rodent import TYPE_NAMES, group_charts
+from bidsapp.workflows.rodent import TYPE_NAMES, group_charts, methods
 from bidsapp.workflows.rodent.predict import table_minutes
 from bidsapp.workflows.rodent.samples import Herd
 from bidsapp.workflows.rodent.scoring import REGIONS, RISK_METRICS
@@ -22,7 +24,6 @@ from bidsapp.workflows.rodent.wording import (
     SHOWN_PER_STORED,
     features_label,
     model_label,
-    page,
 )
 
 ROC_LABELS = {
@@ -89,7 +90,38 @@ def write_up(validation: Validation, arms: tuple[Mapping[str, pd.DataFrame], Sec
     answer, saved = _answer(validation), validation.tables() | dict(arms[0] if arms else {})
     if "arms" in saved:
         answer = replace(answer, figures=[*headline_figures(saved["arms"], "mm³"), *answer.figures])
-    return Study(answer, page(sections), tables=saved, left_out=validation.herd.left_out, images=validation.maps())
+    return Study(
+        answer,
+        page_with_methods(sections, _steps(validation)),
+        tables=saved,
+        left_out=validation.herd.left_out,
+        images=validation.maps(),
+    )
+
+
+def _steps(validation: Validation) -> list[Step]:
+    """List what was done to the scans, how their outcomes were found, and how the model was made or applied."""
+    results = [sample.result for sample in validation.herd.samples]
+    options = validation.options
+    steps = methods.imaging_steps(results)
+    outline = Step("The outcome was a later outline, on the early scan's grid.")
+    core = Step(f"The outcome was the core at {options.outcome_minutes:g} minutes, aligned to the early scan.")
+    steps += steps_of_scans([[outline if FINAL in result.images else core] for result in results])
+    steps += methods.prediction_steps([validation.predictors[validation.selected]])
+    if not validation.is_trained:
+        return [*steps, Step("It was applied unchanged; nothing was fitted.")]
+    scored = {name.rpartition("_")[0] for name in validation.contenders}
+    if scored >= methods.LEARNERS.keys():
+        steps.append(
+            Step("The table, logistic regression and boosting competed by their Brier score in training.")
+        )
+    if options.add_to:
+        steps.append(Step("These animals' counts were added to those of a saved model."))
+    if options.exclude_edge_mm:
+        steps.append(
+            Step(f"Voxels within {options.exclude_edge_mm:g} mm of the infarct's edge were not trained on.")
+        )
+    return [*steps, Step(f"Out-of-sample figures come from {validation.design}.")]
 
 
 def _answer(validation: Validation) -> Answer:
@@ -110,10 +142,11 @@ def _prediction(validation: Validation) -> list[str | Table | Figure]:
         saved = "The model has only the paper's tables here, and gives no intervals: those need more animals."
     else:
         learner = LEARNER_LABELS[validation.predictors[validation.selected].fit.kind].lower()
-        saved = (
-            f"The saved learner is the {learner} model. “Selected” scores the whole procedure that led to it, "
-            "with each choice made without the tested animal."
-        )
+        saved = f"The saved learner is the {learner} model."
+        if validation.is_trained:
+            saved += (
+                " “Selected” scores the procedure that led to it, with each choice made without the tested animal."
+            )
     rows = [{"Model": model_label(name)} | _shown(validation, name, SCORES) for name in validation.contenders]
     caption = "Means over animals, out of sample, with 95% intervals. A lower Brier score is better."
     return [saved, Table(rows, caption), *group_charts.example_maps(validation)]

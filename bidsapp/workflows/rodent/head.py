@@ -42,8 +42,8 @@ class Head:
     midline: Midline
     from_reference: Array | None
     findings: Sequence[Finding] = ()
-    # The side of the lesion, once the tissue has been classified.
-    side: str = "none"
+    # Whether it is not the reference, and was aligned to that.
+    is_aligned: bool = False
 
     def brain_on(self, grid: Image, to_grid: Array) -> Image:
         return resample_mask(self.brain, grid, np.linalg.inv(to_grid))
@@ -67,7 +67,7 @@ def locate_head(diffusion: Diffusion, drawn: Image | None, reference: Head | Non
         return head(_midline(diffusion.adc, brain), np.eye(4))
     if (transform := _confirm(reference, brain, transform)) is None:
         return head(_midline(diffusion.adc, brain), None, [Finding("warn", UNALIGNED)])
-    return head(reference.midline.moved(transform), transform)
+    return head(reference.midline.moved(transform), transform, is_aligned=True)
 
 
 def even_out(image: Image) -> Image:

@@ -1,32 +1,31 @@
 """A time point's CBF on its DWI grid: the mean of its ASL runs, or a ready map."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
 
-from bidsapp.datasets.asl import post_labelling_delays, read_means, steady_state_obstacle
+from bidsapp.datasets.asl import post_labelling_delay_s, read_m0, read_means, slice_delays_s, steady_state_obstacle
 from bidsapp.datasets.index import Scan
 from bidsapp.datasets.nifti import read_image
-from bidsapp.datasets.sidecars import MS_PER_S, Sidecar
+from bidsapp.datasets.sidecars import Sidecar
 from bidsapp.errors import DataError
-from bidsapp.imaging.asl import Labelling, compute_cbf
+from bidsapp.imaging.asl import Labelling, compute_cbf, undo_decay
 from bidsapp.imaging.grids import field_of_view, resample
-from bidsapp.imaging.image import Image
+from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.in_plane import plane_axes, shrink
 from bidsapp.imaging.rodent_scale import true_size
 from bidsapp.workflows.contract import Finding, Visit
 from bidsapp.workflows.rodent import EFFICIENCY_RANGE, PARTITION_RANGE, T1_RANGE_S, RodentOptions
-from bidsapp.workflows.rodent.select import ASL_RUN, READY_CBF
+from bidsapp.workflows.rodent.select import ASL_RUN, M0_OF, READY_CBF
 
 PAPER_FIELD_T = (4.6, 4.8)
 MIN_COVERAGE, RIM_MM = 0.95, 0.8
 # The upper quartile of a living brain, in mL/100 g/min; and the limit of what is not a division by noise.
 PLAUSIBLE_CBF, MAX_CBF = (15, 600), 1500
-# Up to this delay, as a share of T1, less than a tenth of the label has decayed.
-MAX_DELAY_PER_T1 = 0.1
-MAX_DELAY_S = 10
+# Labelling takes a few percent from a head's signal. The highest plausible CBF would take about this share.
+MAX_LABELLED_SHARE = 0.25
 SUPPLY_A_MAP = "supply its CBF as a ready map, perf/*_cbf.nii.gz in mL/100 g/min, here or in --derivatives"
 
 
@@ -37,6 +36,7 @@ class Flow:
     cbf: Image | None = None
     constants: dict[str, float] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
+    is_decay_undone: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,14 @@ class _Run:
     weight: int = 1
     constants: dict[str, float] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
+    is_decay_undone: bool = False
+    # What to check if the values are not a living brain's.
+    likely_fault: str = "its unit"
 
 
 @dataclass(frozen=True)
 class Perfusion:
-    """A time point's runs on their own grids; or why it has none."""
+    """A time point's runs on their own grids, and why any was not used."""
 
     runs: Sequence[_Run]
     findings: Sequence[Finding] = ()
@@ -61,37 +64,84 @@ class Perfusion:
         """`grid` has the DWI's own header, and `brain` is the part to analyse, at true size."""
         if not self.runs:
             return Flow(findings=self.findings)
-        return _average([_place(each, grid, brain) for each in self.runs], brain)
+        flow = _average([_place(each, grid, brain) for each in self.runs], brain)
+        return replace(flow, findings=[*self.findings, *flow.findings])
 
 
 def read_perfusion(visit: Visit, options: RodentOptions) -> Perfusion:
-    runs = [(scan, visit.facts[role]["types"]) for role, scan in visit.scans.items() if role.startswith(ASL_RUN)]
-    obstacles = {scan.path: steady_state_obstacle(Sidecar(scan), types) for scan, types in runs}
-    flows = [_quantify(scan, types, options) for scan, types in runs if not obstacles[scan.path]]
-    flows = flows or [_Run(scan, read_means(scan, types)["cbf"]) for scan, types in runs if "cbf" in types]
-    if not flows and READY_CBF in visit.scans:
-        flows = [_Run(visit.scans[READY_CBF], read_image(visit.scans[READY_CBF].path))]
-    if not flows and obstacles:
-        path, why = next(iter(obstacles.items()))
-        return Perfusion([], [Finding("warn", f"{path.name} was not used, as {why}; {SUPPLY_A_MAP}")])
-    return Perfusion(flows)
+    """Quantify a visit's ASL runs. Without one that the formula fits, fall back on ready CBF."""
+    quantified, ready, obstacles = [], [], []
+    for role in (role for role in visit.scans if role.startswith(ASL_RUN)):
+        scan, types, m0 = visit.scans[role], visit.facts[role]["types"], visit.scans.get(M0_OF + role)
+        if why := steady_state_obstacle(Sidecar(scan), types, m0 is not None):
+            obstacles.append(f"{scan.path.name} was not used, as {why}")
+        else:
+            quantified.append(_quantify(scan, types, m0, options))
+        if "cbf" in types:
+            ready.append((scan, types))
+    if quantified:
+        return Perfusion(quantified, [Finding("warn", text) for text in obstacles])
+    if ready:
+        return Perfusion([_Run(scan, read_means(scan, types)["cbf"]) for scan, types in ready])
+    if READY_CBF in visit.scans:
+        return Perfusion([_Run(visit.scans[READY_CBF], read_image(visit.scans[READY_CBF].path))])
+    return Perfusion([], [Finding("warn", f"{text}; {SUPPLY_A_MAP}") for text in obstacles[:1]])
 
 
-def _quantify(scan: Scan, types: Sequence[str], options: RodentOptions) -> _Run:
-    sidecar = Sidecar(scan)
+def _quantify(scan: Scan, types: Sequence[str], m0: Scan | None, options: RodentOptions) -> _Run:
+    sidecar, findings = Sidecar(scan), list[Finding]()
     constants = _constants(sidecar, options)
-    findings = [Finding("pass", note) for note in sidecar.notes]
+    delays_s = _delays_s(sidecar, types, findings)
+    findings += [Finding("pass", note) for note in sidecar.notes]
     if not (options.tissue_t1 or sidecar.text("TissueT1") or sidecar.text("MagneticFieldStrength")):
         findings.append(Finding("warn", "the ASL has no MagneticFieldStrength, and the default T1 is for 4.7 T"))
-    (delay,) = post_labelling_delays(sidecar, types)
-    delay_s = delay / MS_PER_S if delay > MAX_DELAY_S else delay
-    if delay_s > MAX_DELAY_PER_T1 * constants.tissue_t1_s:
-        loss = 1 - np.exp(-delay_s / constants.tissue_t1_s)
-        text = f"the CBF formula has no term for the delay of {delay_s:g} s, so CBF may read up to {loss:.0%} low"
-        findings.append(Finding("warn", text))
     means = read_means(scan, types)
-    cbf = means["control"].with_data(compute_cbf(means["control"].data, means["label"].data, constants))
-    return _Run(scan, cbf, types.count("label") or types.count("deltam"), asdict(constants), findings)
+    if {"control", "label"} <= means.keys():
+        control, pairs = means["control"], types.count("label")
+        difference = control.data - means["label"].data
+        likely_fault = "the order of control and label in aslcontext.tsv"
+    else:
+        control, pairs = _unlabelled(means, m0), types.count("deltam")
+        difference = means["deltam"].data
+        likely_fault = "the sign of deltam, and that it is on the scale of the m0scan"
+        _check_scale(difference, control.data, scan)
+    label = control.data - undo_decay(difference, delays_s, constants)
+    cbf = control.with_data(compute_cbf(control.data, label, constants))
+    return _Run(scan, cbf, pairs, asdict(constants), findings, bool(delays_s.any()), likely_fault)
+
+
+def _delays_s(sidecar: Sidecar, types: Sequence[str], findings: list[Finding]) -> Array:
+    """Return the time from the labelling's end to each slice, and add to `findings` how it was used."""
+    delays_s = np.array([post_labelling_delay_s(sidecar, types)])
+    try:
+        delays_s = delays_s + slice_delays_s(sidecar)
+    except DataError as error:
+        findings.append(Finding("warn", f"CBF may read low in the slices that were read last, since {error}"))
+    if delays_s.any():
+        findings.append(Finding("pass", f"CBF allows for the label's decay over up to {delays_s.max():.3g} s"))
+    return delays_s
+
+
+def _unlabelled(means: Mapping[str, Image], m0: Scan | None) -> Image:
+    """Return the signal that a run's deltam was taken from, on its grid."""
+    if m0 is None:
+        return means["control" if "control" in means else "m0scan"]
+    deltam = means["deltam"]
+    signal = resample(true_size(read_m0(m0), deltam), true_size(deltam))
+    return deltam.with_data(signal.data)
+
+
+def _check_scale(deltam: Array, m0: Array, scan: Scan) -> None:
+    """Scanners often store the difference with a gain of its own, which the sidecar does not give."""
+    head = m0 > m0.mean()
+    if not head.any():
+        raise DataError(f"{scan.path}: its m0scan is blank, or does not overlap it")
+    share = deltam[head].sum() / m0[head].sum()
+    if share > MAX_LABELLED_SHARE:
+        raise DataError(
+            f"{scan.path}: its deltam is {share:.0%} of its m0scan, where labelling gives a few percent; "
+            "store the two on one scale"
+        )
 
 
 def _constants(sidecar: Sidecar, options: RodentOptions) -> Labelling:
@@ -126,8 +176,9 @@ def _place(run: _Run, grid: Image, brain: Image) -> _Run:
         note = Finding("pass", "the CBF map was read in units of mL/g/min")
         return replace(run, cbf=cbf.with_data(100 * cbf.data), findings=[note])
     if not PLAUSIBLE_CBF[0] <= typical <= PLAUSIBLE_CBF[1] or median <= 0:
-        hint = "the order of control and label in aslcontext.tsv" if run.constants else "its unit"
-        raise DataError(f"{path}: a CBF of {median:.3g} mL/100 g/min is not a living brain's; check {hint}")
+        raise DataError(
+            f"{path}: a CBF of {median:.3g} mL/100 g/min is not a living brain's; check {run.likely_fault}"
+        )
     return replace(run, cbf=cbf)
 
 
@@ -150,4 +201,6 @@ def _average(runs: Sequence[_Run], brain: Image) -> Flow:
     used = {
         key: float(np.average([run.constants[key] for run in runs], weights=weights)) for key in runs[0].constants
     }
-    return Flow(brain.with_data(mean * brain.data), used, findings)
+    return Flow(
+        brain.with_data(mean * brain.data), used, findings, any(run.is_decay_undone for run in runs if run.weight)
+    )

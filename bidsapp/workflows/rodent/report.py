@@ -11,6 +11,7 @@ from bidsapp.fate.risk import risk_figure
 from bidsapp.imaging.image import Image
 from bidsapp.learning.model_file import Model
 from bidsapp.reports.charts import GREY, chart
+from bidsapp.reports.methods import page_with_methods
 from bidsapp.reports.mosaic import SPECTRUM, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
@@ -24,11 +25,14 @@ from bidsapp.workflows.rodent import (
     TYPE_NAMES,
     RodentOptions,
 )
-from bidsapp.workflows.rodent.wording import FEATURE_LABELS, SHOWN_PER_STORED, SHOWN_RANGES, TYPE_COLOURS, page
+from bidsapp.workflows.rodent.methods import imaging_steps, prediction_steps
+from bidsapp.workflows.rodent.predict import best_predictor
+from bidsapp.workflows.rodent.wording import FEATURE_LABELS, SHOWN_PER_STORED, SHOWN_RANGES, TYPE_COLOURS
 
 SIDES = {"left": "on the left", "right": "on the right", "both": "on both sides"}
 VOLUMES = {"core_mm3": "Core", "mismatch_mm3": "Mismatch", "predicted_infarct_mm3": "Predicted infarct"}
 INTERVAL = ("predicted_infarct_low_mm3", "predicted_infarct_high_mm3")
+NOT_ASSESSED = "Mismatch was not assessed, since there is no usable CBF"
 SLICES, PANELS_PER_ROW, SCATTER_POINTS = 8, 5, 3000
 ADC_SCALE, OUTSIDE_BRIGHTNESS = Scale(0, 1.3e-3), 0.2
 ADC_TICKS = (0.4, 0.7, 1.0)
@@ -38,28 +42,35 @@ Images = Mapping[str, Image]
 
 def answer(result: Result, model: Model | None) -> Answer:
     metrics, when = result.metrics, _when(result)
+    is_assessed = metrics.get("mismatch_mm3") is not None
     if metrics["side"] == "none":
-        headline = f"No lesion found {when}"
+        headline = f"No {'lesion' if is_assessed else 'core'} found {when}"
     else:
         headline = f"Core of {show(metrics['core_mm3'], '.1f', 'mm³')} {SIDES[str(metrics['side'])]} {when}"
     shown = [name for name in VOLUMES if name != "core_mm3" and metrics.get(name) is not None]
     detail = "; ".join(f"{VOLUMES[name].lower()} {show(metrics[name], '.1f', 'mm³')}" for name in shown)
     detail += f" (90% interval {interval})" if (interval := _interval(result)) else ""
-    return Answer(headline.strip(), detail.capitalize(), "calm" if metrics["side"] == "none" else "neutral")
+    sentences = [detail.capitalize(), "" if is_assessed else NOT_ASSESSED]
+    is_calm = is_assessed and metrics["side"] == "none"
+    return Answer(headline.strip(), ". ".join(filter(None, sentences)), "calm" if is_calm else "neutral")
 
 
 def report(results: Sequence[Result], model: Model | None, options: RodentOptions) -> Page:
     images = [dict(result.images) for result in results]
-    overview: list[str | Table | Figure] = [Table([_row(result) for result in results], "Volumes are in mm³.")]
+    caption = "Volumes are in mm³."
+    if any(result.metrics.get("mismatch_mm3") is None for result in results):
+        caption += " Where the mismatch is n/a it was not assessed, and any of it is counted as normal."
+    overview: list[str | Table | Figure] = [Table([_row(result) for result in results], caption)]
     if predicted := [_prediction_row(result) for result in results if RISK in result.images]:
         assert model
         overview.append(Table(predicted, f"The model predicts {model.description}. Volumes are in mm³."))
     if len(timed := [result for result in results if result.metrics[MINUTES] is not None]) > 1:
         overview.append(_volume_chart(timed))
-    sections = [Section("Volumes", overview), Section("Clusters", [_cluster_chart(results, images)])]
-    return page(
-        [*sections, *(Section(f"Maps {_when(r)}", _maps(i)) for r, i in zip(results, images, strict=True))]
-    )
+    sections = [Section("Volumes", overview), Section("Tissue types", [_cluster_chart(results, images)])]
+    sections += [Section(f"Maps {_when(result)}", _maps(own)) for result, own in zip(results, images, strict=True)]
+    tables = [str(result.metrics["model_table"]) for result in results if RISK in result.images]
+    predictors = [model.predictors[best_predictor(model.predictors, table)] for table in tables] if model else []
+    return page_with_methods(sections, [*imaging_steps(results), *prediction_steps(predictors)])
 
 
 def _when(result: Result) -> str:
@@ -128,7 +139,7 @@ def _cluster_chart(results: Sequence[Result], images: Sequence[Images]) -> Figur
         drawing.canvas.supxlabel(FEATURE_LABELS["adc"], fontsize="medium")
         for axes in drawing.axes[len(results) :]:
             axes.remove()
-        figure = drawing.figure("The affected hemisphere's voxels, coloured by ISODATA tissue type.")
+        figure = drawing.figure("The affected hemisphere's voxels, coloured by tissue type.")
     kinds = TYPE_NAMES.keys() - (set() if any(CBF in maps for maps in images) else {MISMATCH})
     return replace(
         figure, legend=[(name, TYPE_COLOURS[kind]) for kind, name in TYPE_NAMES.items() if kind in kinds]

@@ -78,7 +78,6 @@ class Animal:
     # None for an animal without an infarct, which belongs with either kind.
     occlusion: str | None
     reperfusion_minutes: float | None
-    split: str | None
     histology_mm3: float | None
 
 
@@ -144,8 +143,7 @@ def _animal(member: Member, options: RodentOptions, left_out: dict[str, str]) ->
     is_sham = not any(sample.infarcted.any() or (sample.types == CORE).any() for sample in samples)
     occlusion = TRANSIENT if reperfusion else None if is_sham else PERMANENT
     histology_mm3 = participant.row.number("infarct_volume_mm3", 0)
-    split = participant.row.text("split")
-    return Animal(participant.id, samples, last is None, occlusion, reperfusion, split, histology_mm3)
+    return Animal(participant.id, samples, last is None, occlusion, reperfusion, histology_mm3)
 
 
 def _minutes(result: Result) -> float:

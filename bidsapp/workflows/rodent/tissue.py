@@ -1,4 +1,4 @@
-"""Normal, mismatch and core tissue by ISODATA. Maps are read relative to the healthy hemisphere."""
+"""Normal, mismatch and core tissue, by thresholds that ISODATA's clusters place."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ from bidsapp.workflows.rodent import CORE, MISMATCH, NORMAL, VIABLE
 class Criteria:
     """How one map is read. Each value is a share of the healthy hemisphere's median."""
 
-    # What a cluster is named if its centre is under `abnormal`, about halfway to the paper's core.
+    # The type of the tissue under the threshold. A cluster whose centre is under `abnormal` is of that type.
     label: int
     abnormal: float
     # Where the boundary to the other clusters can be. The lowest cluster is abnormal up to its upper end.
@@ -69,7 +69,7 @@ class TissueTypes:
 def classify_tissue(maps: Mapping[str, Image], brain: Image, midline: Midline, occluded: str) -> TissueTypes:
     """`maps` holds `adc` and perhaps `cbf`. CSF and voxels without an ADC get no label.
 
-    `occluded` is the side that another time point showed. After reperfusion it may have the higher flow.
+    `occluded` is the side that the animal's time points show. After reperfusion it may have the higher flow.
     """
     box = bounding_box(brain, margin_mm=1)
     maps = {name: crop(each, box) for name, each in maps.items()}

@@ -12,7 +12,7 @@ from bidsapp.datasets.models import load_model
 from bidsapp.errors import DataError, UsageError
 from bidsapp.fate.covariates import cohort_values, covariates_of
 from bidsapp.learning.model_file import Model, Predictor, Span
-from bidsapp.learning.validation import fixed_split, participant_folds, saved_figures
+from bidsapp.learning.validation import participant_folds, saved_figures
 from bidsapp.workflows.arms import Arms, split_arms
 from bidsapp.workflows.contract import Cohort, Study
 from bidsapp.workflows.rodent import REPERFUSION, TOLERANCE_MINUTES, WORKFLOW, RodentOptions
@@ -24,7 +24,8 @@ from bidsapp.workflows.rodent.samples import Herd, Sample, gather_herd
 from bidsapp.workflows.rodent.scoring import Scored, score_sample, score_threshold
 from bidsapp.workflows.rodent.tables import Table, fit_table, samples_by_time
 from bidsapp.workflows.rodent.treatment import compare_treated
-from bidsapp.workflows.rodent.validation import Validation
+from bidsapp.workflows.rodent.validation import SAVED_MODEL, Validation
+from bidsapp.workflows.split import held_out_participants
 
 # CBF is a default feature if this share of the scans has it.
 USUAL_SHARE = 0.8
@@ -125,7 +126,7 @@ def validate(cohort: Cohort, model: Model, options: RodentOptions) -> Study:
                 found.keep(name, score_sample(sample, Table(model.predictors[name])))
     if not found.scored:
         return no_study(herd, "No animal has an outcome and a scan at the time of one of the model's tables.")
-    return _study(Validation(herd, found.scored, model.predictors, "the saved model", options), model, arms)
+    return _study(Validation(herd, found.scored, model.predictors, SAVED_MODEL, options), model, arms)
 
 
 def _study(validation: Validation, model: Model, arms: Arms) -> Study:
@@ -208,10 +209,11 @@ def _training_samples(herd: Herd, features: Sequence[str], earlier: Model | None
 
 def _folds(herd: Herd, by_time: Mapping[int, Sequence[Sample]], seed: int) -> tuple[list[Fold], set[str], str]:
     """The folds, the animals that the saved model is trained on, and the design in words."""
-    used = {sample.animal for samples in by_time.values() for sample in samples}
+    results = [sample.result for samples in by_time.values() for sample in samples]
+    used = {result.participant_id for result in results}
     ids = [animal.id for animal in herd.animals if animal.id in used]
-    if split := fixed_split(ids, [animal.split for animal in herd.animals if animal.id in used]):
-        training, test = ({ids[index] for index in side} for side in split)
+    if test := held_out_participants(results):
+        training = used - test
         return [(training, test)], training, f"the test set, after training on {len(training)} other animals"
     splits = participant_folds(ids, MAX_FOLDS, seed) if len(ids) > 1 else []
     tests = [{ids[index] for index in test} for _, test in splits] or [used]
@@ -253,7 +255,7 @@ def _model(
         outcome="infarct",
         description=f"infarction after {occlusion} occlusion, at {options.outcome_minutes:g} minutes or later",
         simulated=cohort.simulated or bool(earlier and earlier.simulated),
-        definitions=dict(cohort.definitions),
+        definitions=dict((earlier or cohort).definitions),
         predictors=dict(validation.predictors),
         table_columns=sorted({REPERFUSION, *covariates}),
         cohort=earlier.cohort if earlier else {},

@@ -18,6 +18,8 @@ from bidsapp.workflows.rodent.samples import Herd
 from bidsapp.workflows.rodent.scoring import Scored, compare_models, score_rows, summarise
 
 RISK_LEVELS = (0.5, 0.9)
+# The design of a validation that trains nothing.
+SAVED_MODEL = "the saved model"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Validation:
     options: RodentOptions
     # The logistic model's, by minutes.
     coefficients: Mapping[int, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def is_trained(self) -> bool:
+        return self.design != SAVED_MODEL
 
     @cached_property
     def table(self) -> str:

@@ -91,4 +91,5 @@ WORKFLOW = Workflow(
     },
     learners=("logistic", "ordinal"),
     report_columns=TIME_COLUMNS,
+    marker_column=SCORE,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bidsapp.learning.model_file import Model
-from bidsapp.reports.methods import page_with_methods
+from bidsapp.reports.methods import page_with_methods, steps_of_scans
 from bidsapp.reports.mosaic import HEAT, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
@@ -75,7 +75,7 @@ def report(results: Sequence[Result], model: Model | None, options: SwellingOpti
         sections += _model_sections(passed, model)
     if passed:
         sections.append(Section("Measurements", [_measurements(passed)]))
-    steps = [step for result in results for step in imaging_steps(result, options.segmenter)]
+    steps = steps_of_scans([imaging_steps(result, options.segmenter) for result in results])
     return page_with_methods(sections, steps)
 
 
