@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from bidsapp.reports.page import Page, Section
+from bidsapp.reports.page import Page
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ def steps_of_scans(by_scan: Sequence[Sequence[Step]]) -> list[Step]:
     return merged
 
 
-def page_with_methods(sections: Sequence[Section], steps: Iterable[Step]) -> Page:
-    """Return a page that describes these steps. One that is listed twice is described once."""
+def with_steps(page: Page, steps: Iterable[Step]) -> Page:
+    """Return the page with these steps after the methods that it has. A repeated one is described once."""
     distinct = {step.text: step.citations for step in steps}
-    citations = dict.fromkeys(citation for own in distinct.values() for citation in own)
-    return Page(sections, " ".join(distinct), list(citations))
+    citations = [*page.citations, *(citation for own in distinct.values() for citation in own)]
+    return Page(page.sections, " ".join([page.methods, *distinct]).strip(), list(dict.fromkeys(citations)))

@@ -10,7 +10,7 @@ from bidsapp.fate.coefficients import coefficient_section
 from bidsapp.fate.covariates import covariates_of
 from bidsapp.fate.honesty import covariate_table
 from bidsapp.fate.names import FINAL
-from bidsapp.reports.methods import Step, page_with_methods, steps_of_scans
+from bidsapp.reports.methods import Step, steps_of_scans, with_steps
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show, show_interval
 from bidsapp.workflows.contract import Study
 from bidsapp.workflows.rodent import TYPE_NAMES, group_charts, methods
@@ -92,7 +92,7 @@ def write_up(validation: Validation, arms: tuple[Mapping[str, pd.DataFrame], Sec
         answer = replace(answer, figures=[*headline_figures(saved["arms"], "mm³"), *answer.figures])
     return Study(
         answer,
-        page_with_methods(sections, _steps(validation)),
+        with_steps(Page(sections), _steps(validation)),
         tables=saved,
         left_out=validation.herd.left_out,
         images=validation.maps(),

@@ -11,7 +11,7 @@ from bidsapp.fate.risk import risk_figure
 from bidsapp.imaging.image import Image
 from bidsapp.learning.model_file import Model
 from bidsapp.reports.charts import GREY, chart
-from bidsapp.reports.methods import page_with_methods
+from bidsapp.reports.methods import with_steps
 from bidsapp.reports.mosaic import SPECTRUM, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
@@ -70,7 +70,7 @@ def report(results: Sequence[Result], model: Model | None, options: RodentOption
     sections += [Section(f"Maps {_when(result)}", _maps(own)) for result, own in zip(results, images, strict=True)]
     tables = [str(result.metrics["model_table"]) for result in results if RISK in result.images]
     predictors = [model.predictors[best_predictor(model.predictors, table)] for table in tables] if model else []
-    return page_with_methods(sections, [*imaging_steps(results), *prediction_steps(predictors)])
+    return with_steps(Page(sections), [*imaging_steps(results), *prediction_steps(predictors)])
 
 
 def _when(result: Result) -> str:

@@ -14,7 +14,7 @@ from bidsapp.fate.honesty import coverage, honesty_scores, reliability_counts
 from bidsapp.fate.scores import call_scores, mean_within, medians, quartiles, wilcoxon_p
 from bidsapp.fate.voxels import voxel_values
 from bidsapp.imaging.image import Array, Image, voxel_map
-from bidsapp.learning.metrics import Estimate, auc
+from bidsapp.learning.metrics import Estimate, auc, ratio
 from bidsapp.learning.model_file import Predictor
 from bidsapp.workflows.contract import Result
 from bidsapp.workflows.stroke import FEATURES
@@ -25,11 +25,11 @@ from bidsapp.workflows.stroke.procedure import BOOSTING, LOGISTIC, SELECTED
 from bidsapp.workflows.stroke.sweep import mean_auc
 
 MODELS = {
-    SELECTED: "the saved model's whole procedure, with every choice made inside each training fold",
+    SELECTED: "the saved model's whole procedure, with every choice made without the tested patient",
     BOOSTING: "gradient boosting on each voxel and its surroundings, calibrated",
     LOGISTIC: "the paper's logistic model, calibrated",
     PAPER: "the paper's balanced model at a risk of 50%",
-    "M_0": "the same, at the whole cohort's best fraction; optimistic, since each patient helped to choose it",
+    "M_0": "the same, at the whole training cohort's best fraction; without a test set it is optimistic",
     "M_C": "the same, with no surviving training voxel from the mismatch",
     "M_P": "the same, with every surviving training voxel from the mismatch",
     "thresholds": "the core together with Tmax > 6 s, or with the hypoperfusion mask where there is no Tmax",
@@ -54,7 +54,7 @@ class Trial:
     def forecasts(self, voxels: Voxels) -> dict[str, Forecast]:
         distinct = {id(each): each for each in self.predictors.values()}
         made = {
-            key: forecast_patient(each, voxels.features, values_for(each, self.result.cells))
+            key: voxels.on_all_rows(forecast_patient(each, voxels.features, values_for(each, self.result.cells)))
             for key, each in distinct.items()
         }
         return {model: made[id(each)] for model, each in self.predictors.items()}
@@ -68,19 +68,21 @@ class Scored:
     reliability: dict[str, Array]
     # For the comparison of arms.
     fates: list[dict[str, Any]]
-    # The selected model's, for each voxel of `brain`.
+    # The selected model's, for each voxel of `mask`.
     risks: Array
-    brain: Image
+    mask: Image
+    # Of the final infarct.
+    unreachable_share: float
 
     @property
     def risk_map(self) -> Image:
-        return voxel_map(self.risks, self.brain)
+        return voxel_map(self.risks, self.mask)
 
 
 def score_patient(trial: Trial, names: Sequence[str]) -> Scored:
-    """On all of the patient's voxels."""
+    """Score each model and baseline against the patient's whole final infarct."""
     result, voxels = trial.result, Voxels.of(trial.result, names)
-    forecasts, voxel_ml = trial.forecasts(voxels), voxels.features.brain.voxel_ml
+    forecasts, voxel_ml = trial.forecasts(voxels), voxels.mask.voxel_ml
     scores = {model: _model_scores(voxels, each) for model, each in forecasts.items()}
     for name, called in _baselines(result, voxels).items():
         scores[name] = _call_scores(voxels, called, np.count_nonzero(called) * voxel_ml)
@@ -91,7 +93,8 @@ def score_patient(trial: Trial, names: Sequence[str]) -> Scored:
     own = forecasts[SELECTED]
     volumes = (voxels.final_ml, own.volume)
     fates = fate_rows(result.participant_id, trial.arm, volumes, voxels.infarcted, own.risks, voxels.acute_regions)
-    return Scored(trial, rows, reliability, fates, own.risks, voxels.features.brain)
+    unreachable_share = float(ratio(voxels.unreachable_ml, voxels.final_ml))
+    return Scored(trial, rows, reliability, fates, own.risks, voxels.mask, unreachable_share)
 
 
 def area_scores(infarcted: Array, mismatch: Array, risks: Array) -> dict[str, float]:
@@ -145,10 +148,11 @@ def compare_volumes(scores: pd.DataFrame) -> pd.DataFrame:
 
 def _model_scores(voxels: Voxels, predicted: Forecast) -> dict[str, float]:
     """As in the paper, the AUCs leave out CSF, which is too easy."""
-    tissue = voxels.features.is_tissue
+    tissue = voxels.is_tissue
     return {
         **area_scores(voxels.infarcted[tissue], voxels.mismatch[tissue], predicted.risks[tissue]),
         **volumes_ml(predicted),
+        "unreachable_infarct_ml": voxels.unreachable_ml,
         **_call_scores(voxels, predicted.called, predicted.volume),
         **honesty_scores(predicted, voxels.infarcted, voxels.final_ml),
         **{f"risk_{name}": mean_within(predicted.risks, region) for name, region in voxels.regions.items()},
@@ -166,12 +170,10 @@ def _call_scores(voxels: Voxels, called: Array, predicted_ml: float) -> dict[str
 
 
 def _baselines(result: Result, voxels: Voxels) -> dict[str, Array]:
-    brain = voxels.features.brain
-
     def delayed(name: str) -> Array:
         threshold_s, _ = hypoperfusion_rule(name, result.details["normal"][name])
-        tissue = voxel_map(voxels.features.is_tissue, brain)
-        return voxel_values(find_delayed(result.images[FEATURES[name]], threshold_s, tissue), brain)
+        tissue = voxel_map(voxels.features.is_tissue, voxels.features.brain)
+        return voxel_values(find_delayed(result.images[FEATURES[name]], threshold_s, tissue), voxels.mask)
 
     has_tmax, has_mtt = (name in result.details["normal"] for name in ("tmax", "mtt"))
     hypoperfused = delayed("tmax") if has_tmax else voxels.mismatch

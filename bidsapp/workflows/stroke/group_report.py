@@ -65,28 +65,28 @@ def assessment_page(tables: Tables, patients: Sequence[Scored], names: Sequence[
     examples = {ranked[0]: "the lowest Dice", ranked[len(ranked) // 2]: "the median Dice"}
     for number, rank in reversed(examples.items()):
         sections.append(Section(f"{trials[number].result.stem}, with {rank}", _example(trials[number], names)))
-    return Page(sections, *methods.describe([trial.result for trial in trials]))
+    return Page(sections, *methods.describe([each.trial.result for each in patients]))
 
 
-def training_page(assessment: Page, model: Model, tables: Tables, seed: int) -> Page:
+def training_page(assessment: Page, model: Model, tables: Tables, has_test_set: bool, seed: int) -> Page:
     fraction = model.settings["mismatch_fraction"]
     assert isinstance(fraction, float)
+    is_swept = tables["sweep"]["fraction"].nunique() > 1
+    sampling = f"It takes {fraction:.0%} of its surviving voxels from the mismatch. " if is_swept else ""
     paper: Blocks = [
-        f"It takes {fraction:.0%} of its surviving voxels from the mismatch. It was {UNCALIBRATED}.",
+        f"{sampling}It was {UNCALIBRATED}.",
         *coefficient_section(tables["coefficients"], LABELS).blocks,
     ]
     if tables["sweep"]["auc_0"].notna().any():
         paper.append(group_figures.sweep_figure(tables["sweep"], fraction))
     training = [
-        Section("The saved model", _saved_model(model, tables["predictions"]["learner"])),
+        Section(
+            "The saved model", _saved_model(model, None if has_test_set else tables["predictions"]["learner"])
+        ),
         Section("The paper's model", [*paper, group_figures.imbalance_figure(seed)]),
     ]
     place = [section.title for section in assessment.sections].index("Volumes") + 1
-    return Page(
-        [*assessment.sections[:place], *training, *assessment.sections[place:]],
-        f"{assessment.methods} {methods.training(model)}",
-        [*assessment.citations, *methods.TRAINING_SOURCES],
-    )
+    return replace(assessment, sections=[*assessment.sections[:place], *training, *assessment.sections[place:]])
 
 
 def _rows(tables: Tables, model: str) -> pd.DataFrame:
@@ -140,14 +140,15 @@ def _volumes(tables: Tables) -> Blocks:
     ]
 
 
-def _saved_model(model: Model, fold_winners: pd.Series) -> Blocks:
+def _saved_model(model: Model, fold_winners: pd.Series | None) -> Blocks:
+    """`fold_winners` has the learner behind each patient's prediction, if there were folds."""
     predictor, learner = infarct_predictor(model), model.settings["learner"]
-    reason = (
-        "as --learner asked"
-        if model.settings["learner_named"]
-        else f"which had the lower Brier score on held-out patients. It was also the choice in the training folds "
-        f"of {(fold_winners == learner).sum()} of the {len(fold_winners)} patients"
-    )
+    reason = "which had the lower Brier score on held-out patients"
+    if model.settings["learner_named"]:
+        reason = "as --learner asked"
+    elif fold_winners is not None:
+        agreeing = f"{(fold_winners == learner).sum()} of the {len(fold_winners)} patients"
+        reason += f". It was also the choice in the training folds of {agreeing}"
     blocks: Blocks = [
         f"The learner is {learner}, {reason}. Its risks are calibrated, and its mask takes those of "
         f"{predictor.threshold:.0%} or more."
@@ -176,7 +177,7 @@ def _example(trial: Trial, names: Sequence[str]) -> list[Figure]:
     voxels = Voxels.of(result, names)
     forecasts = trial.forecasts(voxels)
     for model in [each for each in (SELECTED, *PAPER_MODELS) if each in forecasts]:
-        risk = risk_images(voxel_map(forecasts[model].risks, voxels.features.brain), forecasts[model].threshold)
+        risk = risk_images(voxel_map(forecasts[model].risks, voxels.mask), forecasts[model].threshold)
         caption = f"Out-of-sample risk from {model} (the paper's Figure 5)."
         figures.append(risk_figure(background(images), risk, images[FINAL], caption, within=within, count=6))
     return figures

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from bidsapp.fate.names import ADC, FINAL
-from bidsapp.learning.model_file import Model
 from bidsapp.workflows.contract import Result
 from bidsapp.workflows.stroke import FOLLOW_UP, TRACE
 
@@ -41,25 +40,6 @@ FEATURES = (
     "Each map was normalised to normal-appearing white matter, contralateral where possible, as a ratio or, "
     "for times, a difference (Jonsdottir 2009)."
 )
-LOGISTIC = (
-    "Logistic regression was trained on equal numbers of infarcting and surviving voxels from each patient. "
-    "The fraction of surviving voxels from the mismatch was swept from 0 to 100% and chosen by the median AUC_0 "
-    "of held-out patients."
-)
-BOOSTING = (
-    "Gradient-boosted trees (Ke 2017) were trained on the same features, their local means, their differences "
-    "from the mirror image, the distances to the acute lesions and the tissue class."
-)
-CALIBRATION = (
-    "Risks were calibrated on held-out patients (Kull 2017), and summed to an expected volume whose 90% "
-    "prediction interval comes from those patients' errors. The selected model's figures come from repeating "
-    "every choice inside each training fold."
-)
-TRAINING_SOURCES = (
-    "Ke G et al. LightGBM: a highly efficient gradient boosting decision tree. NeurIPS 2017.",
-    "Kull M et al. Beta calibration: a well-founded and easily implemented improvement on logistic calibration "
-    "for binary classifiers. AISTATS 2017.",
-)
 
 
 def describe(results: Sequence[Result], with_model: bool = True) -> tuple[str, list[str]]:
@@ -72,7 +52,7 @@ def describe(results: Sequence[Result], with_model: bool = True) -> tuple[str, l
 
 
 def _is_given(result: Result, mask: str) -> bool:
-    return mask in str(result.metrics["mask_source"]).split(", ")
+    return mask in str(result.metrics.get("mask_source")).split(", ")
 
 
 def _anatomy(result: Result) -> Iterator[str]:
@@ -115,17 +95,3 @@ def _outcome(result: Result) -> Iterator[str]:
         yield "The final infarct's outline was moved to the DWI by rigid alignment of the follow-up scan."
     elif FINAL in result.images:
         yield "The final infarct was supplied as an outline on the DWI's grid."
-
-
-def training(model: Model) -> str:
-    settings, sentences = model.settings, [LOGISTIC]
-    if settings["learner"] == "boosting" or not settings["learner_named"]:
-        sentences.append(BOOSTING)
-    if edge_mm := settings["exclude_edge_mm"]:
-        sentences.append(
-            f"Voxels within {edge_mm} mm of the final infarct's edge were scored, but not trained on."
-        )
-    sentences.append(CALIBRATION)
-    if model.table_columns:
-        sentences.append(f"The calibration included {', '.join(model.table_columns)}.")
-    return " ".join(sentences)

@@ -2,22 +2,24 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bidsapp.errors import UsageError
 from bidsapp.fate.context import near_edge
+from bidsapp.fate.forecast import Forecast
 from bidsapp.fate.names import FINAL
 from bidsapp.fate.sample import SAMPLED_VOXELS, VoxelSample
+from bidsapp.fate.scores import mean_within
 from bidsapp.fate.side import OPPOSITE
 from bidsapp.fate.voxels import stack_columns, voxel_values
-from bidsapp.imaging.image import Array
+from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.midline import Midline
 from bidsapp.learning.sampling import Strata
 from bidsapp.workflows.contract import Member, Result
-from bidsapp.workflows.stroke import CORE, FEATURES, MISMATCH, StrokeOptions
+from bidsapp.workflows.stroke import CORE, FEATURES, MISMATCH, TISSUE, StrokeOptions
 from bidsapp.workflows.stroke.context_features import Features
 from bidsapp.workflows.stroke.features import missing_features
 
@@ -28,9 +30,16 @@ NEAR_CORE_MM = 10.0
 
 @dataclass(frozen=True)
 class Voxels:
-    """One row for each voxel of `features.brain`."""
+    """The voxels that are scored: those with features, and the lesions wherever they lie.
+
+    Each array has a row for each voxel of `mask`. An infarct beyond the perfusion slab is thus a missed one.
+    """
 
     features: Features
+    mask: Image
+    # The rows that `features` has.
+    is_measured: Array
+    is_tissue: Array
     infarcted: Array
     core: Array
     mismatch: Array
@@ -39,20 +48,39 @@ class Voxels:
     @classmethod
     def of(cls, result: Result, names: Sequence[str]) -> Self:
         features, side = Features.of(result, names), str(result.metrics["side"])
-        brain = features.brain
-        infarcted, core = (voxel_values(result.images[name], brain) for name in (FINAL, CORE))
-        has_mismatch = MISMATCH in result.images
-        mismatch = voxel_values(result.images[MISMATCH], brain) if has_mismatch else np.zeros_like(core)
-        half = Midline(**result.details["midline"]).hemisphere(brain, side) if side in OPPOSITE else brain
-        return cls(features, infarcted, core, mismatch, voxel_values(half, brain))
+        measured, final, core = features.brain, result.images[FINAL], result.images[CORE]
+        mismatch = (
+            result.images[MISMATCH] if MISMATCH in result.images else core.with_data(np.zeros(core.shape, bool))
+        )
+        mask = measured.with_data(measured.data | final.data | core.data | mismatch.data)
+        half = Midline(**result.details["midline"]).hemisphere(mask, side) if side in OPPOSITE else mask
+        images = (measured, result.images[TISSUE], final, core, mismatch, half)
+        return cls(features, mask, *(voxel_values(image, mask) for image in images))
 
     @property
     def final_ml(self) -> float:
-        return np.count_nonzero(self.infarcted) * self.features.brain.voxel_ml
+        return np.count_nonzero(self.infarcted) * self.mask.voxel_ml
+
+    @property
+    def unreachable_ml(self) -> float:
+        """The final infarct that lies where there are no features, and so no risk."""
+        return np.count_nonzero(self.infarcted & ~self.is_measured) * self.mask.voxel_ml
+
+    @property
+    def mismatch_share(self) -> float:
+        """The paper's w_R: the share of the surviving tissue that lies in the mismatch."""
+        return mean_within(self.mismatch, self.is_tissue & ~self.infarcted)
+
+    def on_all_rows(self, predicted: Forecast) -> Forecast:
+        """Extend a forecast of the measured rows, with a risk of 0 in the others."""
+        risks = np.zeros(len(self.is_measured), predicted.risks.dtype)
+        risks[self.is_measured] = predicted.risks
+        return replace(predicted, risks=risks)
 
     @property
     def acute_regions(self) -> dict[str, Array]:
-        normal = self.ipsilateral & self.features.is_tissue & ~(self.core | self.mismatch)
+        """Only measured tissue is known to be normal."""
+        normal = self.ipsilateral & self.is_measured & self.is_tissue & ~(self.core | self.mismatch)
         return {"core": self.core, "mismatch": self.mismatch, "normal": normal}
 
     @property
@@ -74,6 +102,7 @@ class Patient:
     # The paper's sample, and the one for boosting and calibration.
     strata: Strata
     sample: VoxelSample
+    mismatch_share: float
 
     @classmethod
     def draw(cls, result: Result, names: Sequence[str], options: StrokeOptions) -> Self:
@@ -83,11 +112,14 @@ class Patient:
         is_edge = voxel_values(near_edge(result.images[FINAL], options.exclude_edge_mm), brain)
         trainable = ~is_edge & (too_small(result, options) is None)
         rows = trainable & voxels.features.is_tissue
-        table, infarcted = stack_columns(columns, names)[rows], voxels.infarcted
-        strata = Strata.draw(table, infarcted[rows], voxels.mismatch[rows], SAMPLED_VOXELS, random)
-        at_risk = voxels.mismatch | (columns["core_distance"] < NEAR_CORE_MM)
-        sample = VoxelSample.draw(columns, infarcted, at_risk, trainable, brain.voxel_ml, 0, random)
-        return cls(result, strata, sample)
+        infarcted, mismatch = voxels.infarcted[voxels.is_measured], voxels.mismatch[voxels.is_measured]
+        table = stack_columns(columns, names)[rows]
+        strata = Strata.draw(table, infarcted[rows], mismatch[rows], SAMPLED_VOXELS, random)
+        at_risk = mismatch | (columns["core_distance"] < NEAR_CORE_MM)
+        sample = VoxelSample.draw(
+            columns, infarcted, at_risk, trainable, brain.voxel_ml, voxels.unreachable_ml, random
+        )
+        return cls(result, strata, sample, voxels.mismatch_share)
 
     @property
     def can_teach(self) -> bool:

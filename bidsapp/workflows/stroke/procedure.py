@@ -56,12 +56,15 @@ class Procedure:
             for fold in held_out
             for patient in fold
         }
-        trainings = [self.everyone, *dict.fromkeys(self.training_sets.values())]
-        self.sweep.prepare([self._teachers(each) for each in trainings], map)
-        list(map(self.fraction, trainings))
-        for name in entrants:
-            self.contest.prepare(name, trainings)
-        list(map(self.verdict, trainings))
+
+    def prepare(self, trainings: Iterable[Participants]) -> None:
+        """Make all that these sets' `predictors` need, through `map`. It only saves time."""
+        distinct, map = list(dict.fromkeys(trainings)), self.contest.map
+        self.sweep.prepare([self._teachers(each) for each in distinct], map)
+        list(map(self.fraction, distinct))
+        for name in self.contest.entrants:
+            self.contest.prepare(name, distinct)
+        list(map(self.verdict, distinct))
 
     def winner(self, training: Participants) -> str:
         return self.learner or self.verdict(training).winner

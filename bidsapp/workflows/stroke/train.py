@@ -10,15 +10,19 @@ import pandas as pd
 
 from bidsapp.errors import DataError
 from bidsapp.fate.arms import compare_arms, headline_figures
+from bidsapp.fate.contest import Participants
 from bidsapp.fate.covariates import covariate_obstacles, covariates_of, values_for
 from bidsapp.fate.names import RISK
 from bidsapp.learning.model_file import Model, Span
 from bidsapp.learning.validation import performance_table
+from bidsapp.reports.methods import with_steps
 from bidsapp.reports.page import Answer
 from bidsapp.workflows.arms import Arms, split_arms
 from bidsapp.workflows.contract import Cohort, Result, Study
+from bidsapp.workflows.split import held_out_participants
 from bidsapp.workflows.stroke import StrokeOptions, group_report
 from bidsapp.workflows.stroke.evaluation import Scored, Trial, compare_volumes, score_patient, summarise
+from bidsapp.workflows.stroke.group_methods import SAVED_MODEL, WHOLE_INFARCT, training_steps
 from bidsapp.workflows.stroke.patients import Patient, choose_features, too_small, with_features, with_outcomes
 from bidsapp.workflows.stroke.predict import OUTCOME, PAPER, infarct_predictor, maps_of, sources
 from bidsapp.workflows.stroke.procedure import SELECTED, Procedure
@@ -28,45 +32,50 @@ MIN_PATIENTS = 3
 RANGE_METRICS = ("core_ml", "slice_thickness_mm", "pixel_mm", "noise_ratio")
 # Each thread holds a patient's images, and more of them would mostly wait for the interpreter.
 MAX_THREADS = 4
+NOTABLE_UNREACHABLE_SHARE = 0.1
 NOTHING_TO_LEARN = "none of its final infarct lies in measured tissue, clear of the excluded edge"
 
 
 def train(cohort: Cohort, options: StrokeOptions) -> Study:
+    """Train on the controls, and score on a `split` column's test set or else by cross-validation."""
     arms = split_arms(cohort.members, options)
     names = choose_features(with_outcomes(arms.controls)[0], options)
     if not names:
         raise DataError("no map is shared by most of the cohort; choose some with --features")
     controls, treated, left_out = _usable(arms, names)
+    training, test = _split(controls, options)
     with _threads(options) as pool:
-        patients = list(pool.map(partial(Patient.draw, names=names, options=options), controls))
-        reasons = {
+        patients = list(pool.map(partial(Patient.draw, names=names, options=options), training))
+        untaught = {
             p.result.stem: too_small(p.result, options) or NOTHING_TO_LEARN for p in patients if not p.can_teach
         }
-        if (count := len(patients) - len(reasons)) < MIN_PATIENTS:
+        if (count := len(patients) - len(untaught)) < MIN_PATIENTS:
             detail = f"Training needs {MIN_PATIENTS} patients with a final infarct and the features, not {count}."
-            return Study(Answer("No model", detail), left_out=left_out | reasons)
+            return Study(Answer("No model", detail), left_out=left_out | untaught)
         procedure = Procedure(patients, names, options, pool.map)
-        saved = procedure.predictors(procedure.everyone)
+        folds = _folds(procedure, test)
+        procedure.prepare([procedure.everyone, *(others for _, others in folds)])
         trials = [
-            Trial(
-                p.result,
-                procedure.predictors(procedure.training_sets[number]),
-                arms.control,
-                reasons.get(p.result.stem),
-            )
-            for number, p in enumerate(procedure.patients)
+            Trial(result, procedure.predictors(others), arms.control, too_small(result, options))
+            for result, others in folds
         ]
-        trials += [Trial(result, {SELECTED: saved[SELECTED]}, _arm(arms, result)) for result in treated]
+        saved = {SELECTED: procedure.predictors(procedure.everyone)[SELECTED]}
+        trials += [Trial(result, saved, _arm(arms, result)) for result in treated]
         study = _assess(trials, names, arms.control, options, pool)
     model = _model(cohort, procedure, study.tables["performance"], options)
-    tables = {**study.tables, **_training_tables(procedure, study.tables["predictions"])}
+    scored = [others for result, others in folds if not too_small(result, options)]
+    tables = {**study.tables, **_training_tables(procedure, study.tables["predictions"], scored)}
+    page = group_report.training_page(study.page, model, tables, bool(test), options.random_seed)
+    design = f"The figures are the test set's, after training on {len(training)} other patients"
+    left_out |= {stem: f"{reason}, so it is not trained on" for stem, reason in untaught.items()}
     return replace(
         study,
-        page=group_report.training_page(study.page, model, tables, options.random_seed),
+        page=with_steps(page, training_steps(procedure, options, bool(test))),
         model=model,
         tables=tables,
         left_out=left_out | dict(study.left_out),
-        trained_on=[result.stem for result in controls],
+        trained_on=[result.stem for result in training],
+        notes=(design, *study.notes) if test else study.notes,
     )
 
 
@@ -82,7 +91,8 @@ def validate(cohort: Cohort, model: Model, options: StrokeOptions) -> Study:
     trials += [Trial(result, {SELECTED: predictor}, _arm(arms, result)) for result in treated]
     with _threads(options) as pool:
         study = _assess(trials, names, arms.control, options, pool)
-    return replace(study, left_out=left_out | dict(study.left_out))
+    page = with_steps(study.page, [SAVED_MODEL, WHOLE_INFARCT])
+    return replace(study, page=page, left_out=left_out | dict(study.left_out))
 
 
 def _threads(options: StrokeOptions) -> Executor:
@@ -98,6 +108,25 @@ def _usable(arms: Arms, names: Sequence[str]) -> tuple[list[Result], list[Result
         sides.append(results)
         left_out |= without | lacking
     return sides[0], sides[1], left_out
+
+
+def _split(controls: Sequence[Result], options: StrokeOptions) -> tuple[list[Result], list[Result]]:
+    """Return the training set and the test set, which is empty without a `split` column."""
+    held_out = held_out_participants(controls)
+    training = [result for result in controls if result.participant_id not in held_out]
+    test = [result for result in controls if result.participant_id in held_out]
+    if test and all(too_small(result, options) for result in test):
+        raise DataError(
+            f"nobody in the split column's test set has a final infarct of {options.min_final_ml:g} mL"
+        )
+    return training, test
+
+
+def _folds(procedure: Procedure, test: Sequence[Result]) -> list[tuple[Result, Participants]]:
+    """Pair each patient who is scored with those whom their models are trained on."""
+    if test:
+        return [(result, procedure.everyone) for result in test]
+    return [(each.result, procedure.training_sets[number]) for number, each in enumerate(procedure.patients)]
 
 
 def _arm(arms: Arms, result: Result) -> str:
@@ -124,7 +153,19 @@ def _assess(
         if trial.set_aside
     }
     maps = ((each.trial.result.stem, RISK, each.risk_map) for each in everyone)
-    return Study(answer, page, tables=tables, left_out=set_aside, images=maps, notes=_covariate_notes(trials))
+    notes = (*_unreachable_notes(everyone), *_covariate_notes(trials))
+    return Study(answer, page, tables=tables, left_out=set_aside, images=maps, notes=notes)
+
+
+def _unreachable_notes(everyone: Sequence[Scored]) -> list[str]:
+    """Name those with much of their infarct where the model gives no risk."""
+    named = [
+        f"{each.trial.result.stem} ({each.unreachable_share:.0%})"
+        for each in everyone
+        if each.unreachable_share > NOTABLE_UNREACHABLE_SHARE
+    ]
+    text = "Infarct outside the perfusion slab or the brain mask counts as missed"
+    return [f"{text}: {', '.join(named)}"] if named else []
 
 
 def _covariate_notes(trials: Sequence[Trial]) -> tuple[str, ...]:
@@ -151,20 +192,26 @@ def _score_tables(controls: Sequence[Scored], seed: int) -> dict[str, pd.DataFra
     }
 
 
-def _training_tables(procedure: Procedure, predictions: pd.DataFrame) -> Mapping[str, pd.DataFrame]:
-    """The AUC over all voxels is the mean of AUC_R and AUC_S, weighted by the volumes of R and S."""
-    sweep = procedure.sweep
-    folds = [procedure.training_sets[each] for each in sweep.everyone]
-    choices = {"learner": list(map(procedure.winner, folds)), "fraction": list(map(procedure.fraction, folds))}
-    swept = sweep.scores(sweep.everyone)
-    rows = predictions.iloc[swept.pop("patient")].reset_index()
-    swept.insert(0, "participant_id", rows["participant_id"])
-    weighted = swept["auc_s"] + rows["w_r"] * (swept["auc_r"] - swept["auc_s"]).fillna(0)
+def _training_tables(
+    procedure: Procedure, predictions: pd.DataFrame, trainings: Sequence[Participants]
+) -> Mapping[str, pd.DataFrame]:
+    """`trainings` has the training set behind each row of `predictions`."""
+    learners = [procedure.winner(each) for each in trainings]
+    fractions = [procedure.fraction(each) for each in trainings]
     return {
-        "predictions": predictions.assign(**choices),
-        "sweep": swept.assign(auc=weighted, w_r=rows["w_r"]),
-        "coefficients": sweep.coefficients(procedure.fraction(procedure.everyone), procedure.names),
+        "predictions": predictions.assign(learner=learners, fraction=fractions),
+        "sweep": _sweep_table(procedure),
+        "coefficients": procedure.sweep.coefficients(procedure.fraction(procedure.everyone), procedure.names),
     }
+
+
+def _sweep_table(procedure: Procedure) -> pd.DataFrame:
+    """The AUC over all voxels is the mean of AUC_R and AUC_S, weighted by the volumes of R and S."""
+    swept = procedure.sweep.scores(procedure.sweep.everyone)
+    patients = [procedure.patients[number] for number in swept.pop("patient")]
+    swept.insert(0, "participant_id", [each.result.participant_id for each in patients])
+    w_r = np.array([each.mismatch_share for each in patients])
+    return swept.assign(auc=swept["auc_s"] + w_r * (swept["auc_r"] - swept["auc_s"]).fillna(0), w_r=w_r)
 
 
 def _model(cohort: Cohort, procedure: Procedure, performance: pd.DataFrame, options: StrokeOptions) -> Model:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bidsapp.learning.metrics import Estimate, confusion
 from bidsapp.learning.model_file import Model
-from bidsapp.reports.methods import Step, page_with_methods
+from bidsapp.reports.methods import Step, with_steps
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show, show_interval
 from bidsapp.workflows.swelling import SCORE, figures, methods
 from bidsapp.workflows.swelling.figures import RATES
@@ -85,7 +85,7 @@ def trained(
     ]
     steps = [*_training_steps(cases, model, models, design), *_scoring_steps(tables["predictions"], performance)]
     answer = _answer("Out-of-sample", performance, detail, settings, settings.class_sizes)
-    return answer, page_with_methods(sections, steps)
+    return answer, with_steps(Page(sections), steps)
 
 
 def validated(
@@ -102,7 +102,7 @@ def validated(
     sizes = class_sizes(predictions["participant_id"], predictions["observed"] == 1)
     answer = _answer("Validation", performance, detail, settings, sizes)
     steps = [Step("Nothing was fitted.", [methods.TU]), *_scoring_steps(predictions, performance)]
-    return answer, page_with_methods(sections, steps)
+    return answer, with_steps(Page(sections), steps)
 
 
 def _scans_and_children(rows: pd.DataFrame) -> str:

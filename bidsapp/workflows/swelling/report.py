@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bidsapp.learning.model_file import Model
-from bidsapp.reports.methods import page_with_methods, steps_of_scans
+from bidsapp.reports.methods import steps_of_scans, with_steps
 from bidsapp.reports.mosaic import HEAT, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
@@ -76,7 +76,7 @@ def report(results: Sequence[Result], model: Model | None, options: SwellingOpti
     if passed:
         sections.append(Section("Measurements", [_measurements(passed)]))
     steps = steps_of_scans([imaging_steps(result, options.segmenter) for result in results])
-    return page_with_methods(sections, steps)
+    return with_steps(Page(sections), steps)
 
 
 def _model_sections(results: Sequence[Result], model: Model) -> list[Section]:
