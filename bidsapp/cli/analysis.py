@@ -60,6 +60,12 @@ def print_summary(summary: Summary) -> None:
             print(f"  {role}: {path}")
         for absent in summary.missing.get(stem, ()):
             print(f"  missing: {absent}")
+    for name, unused in summary.unused.items():
+        print(name)
+        for path, reason in unused.items():
+            print(f"  not used: {path} ({reason})")
+    for path in summary.set_aside:
+        print(f"Set aside: {path}")
     for name, reason in summary.left_out.items():
         print(f"{name} left out: {reason}", file=sys.stderr)
     for name, reason in summary.failures.items():

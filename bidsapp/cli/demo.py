@@ -41,7 +41,7 @@ def _demonstrate(arguments: argparse.Namespace) -> int:
         raise UsageError(f"--subjects must be at least {MIN_SUBJECTS}, --nprocs 1 and --random-seed 0")
     folder = arguments.out_dir / workflow
     cohort, new = folder / "cohort", folder / "new-cases"
-    options = {"workflow": workflow, "nprocs": cpus}
+    options = {"workflow": workflow, "nprocs": cpus, "overwrite": True}  # another seed gives other scans
 
     print(f"1/4 Simulating {count} training cases and {NEW_CASES} new ones", flush=True)
     _simulate(cohort, workflow, count, 2 * seed, "", worker_map(cpus, "simulation"))
@@ -49,7 +49,7 @@ def _demonstrate(arguments: argparse.Namespace) -> int:
     print("2/4 Measuring the training cases", flush=True)
     measured = bidsapp.run(cohort, folder / "cohort-results", "participant", **options)
     print("3/4 Training and validating", flush=True)
-    trained = bidsapp.run(cohort, folder / "cohort-results", "group", overwrite=True, **options)
+    trained = bidsapp.run(cohort, folder / "cohort-results", "group", **options)
     print_summary(trained)
     print("4/4 Predicting on the new cases", flush=True)
     model = trained.models[0] if trained.models else None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bidsapp.datasets.files import read_json, write_text
+from bidsapp.datasets.set_aside import SET_ASIDE, set_aside
 from bidsapp.errors import BrainriskError, DataError, MissingInputError, UsageError
 from bidsapp.learning.model_file import Model, parse_model
 
@@ -13,6 +14,8 @@ FILE_NAME = "model.json"
 BUILTIN = "builtin:"
 # In a catalogue, the one that was trained with neither --model-name nor --group-by.
 UNNAMED = "unnamed"
+# Where an output folder keeps the models that were replaced.
+ARCHIVES = ("code/slurm", SET_ASIDE)
 
 
 def load_models(source: str, workflow: str, builtin_folder: Path) -> dict[str, Model]:
@@ -43,10 +46,14 @@ def load_model(source: str, workflow: str, builtin_folder: Path) -> Model:
 
 
 def _model_files(folder: Path) -> list[Path]:
-    """Each `model.json` within it, apart from the old ones under `code`, and models of any name directly in it."""
-    saved = [path for path in folder.rglob(FILE_NAME) if path.relative_to(folder).parts[:2] != ("code", "slurm")]
+    """Each `model.json` within it, apart from the replaced ones, and models of any name directly in it."""
+    saved = [path for path in folder.rglob(FILE_NAME) if not _is_archived(path.relative_to(folder))]
     renamed = [path for path in folder.glob("[!.]*.json") if "predictors" in read_json(path)]
     return sorted({*saved, *renamed})
+
+
+def _is_archived(relative_path: Path) -> bool:
+    return any(f"/{archive}/" in f"/{relative_path.as_posix()}" for archive in ARCHIVES)
 
 
 def _by_name(models: Mapping[Path, Model]) -> dict[str, Model]:
@@ -72,14 +79,24 @@ def model_id(model: Model) -> str:
     return hashlib.sha256(model.model_dump_json(exclude={"software_version"}).encode()).hexdigest()[:12]
 
 
-def check_replaceable(path: Path, model: Model | None) -> None:
-    try:
-        is_same = not path.exists() or (model is not None and model_id(read_model(path)) == model_id(model))
-    except BrainriskError:
-        is_same = False
-    if not is_same:
-        raise UsageError(f"{path}: holds a different model; --model-name keeps both, --overwrite replaces it")
+def check_replaceable(path: Path, model: Model) -> None:
+    if _holds_another(path, model):
+        raise UsageError(f"{path}: holds a different model; --model-name keeps both, --overwrite sets it aside")
+
+
+def replace_model(out_dir: Path, path: Path, model: Model) -> None:
+    """Save a model in the output folder. A different one that was there is set aside."""
+    if _holds_another(path, model):
+        set_aside(out_dir, path)
+    write_model(path, model)
 
 
 def write_model(path: Path, model: Model) -> None:
     write_text(path, model.model_dump_json(indent=1) + "\n")
+
+
+def _holds_another(path: Path, model: Model) -> bool:
+    try:
+        return path.exists() and model_id(read_model(path)) != model_id(model)
+    except BrainriskError:
+        return True

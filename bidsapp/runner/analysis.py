@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from bidsapp.datasets.derivatives import check_output_folder, link_names
+from bidsapp.datasets.derivatives import OWN, check_output_folder, link_names
 from bidsapp.datasets.index import Dataset, Participant
 from bidsapp.datasets.models import load_models
+from bidsapp.datasets.set_aside import files_set_aside
 from bidsapp.errors import (
     BrainriskError,
     InputOutputError,
@@ -43,19 +44,30 @@ def analyse(
             common.session_label,
             validate=not common.skip_bids_validation,
         )
-        check_output_folder(Path(out_dir).resolve(), dataset)
+        folder = Path(out_dir).resolve()
+        check_output_folder(folder, dataset)
         labels = _chosen_labels(dataset, common)
         workflow = _chosen_workflow(given.get("workflow"), dataset, labels)
         options = _workflow_options(workflow, given)
         catalogue = _catalogue(workflow, options.model) if options.model else None
-        run = Run(workflow, options, Path(out_dir).resolve(), link_names(dataset), dataset.simulated, catalogue)
-        if level == "participant":
-            return run_participants(run, dataset, labels)
-        from bidsapp.runner.group_level import run_group  # its libraries are slow to import
-
-        return run_group(run, dataset, labels)
+        links = link_names(dataset) | {folder: OWN}
+        return _run_level(
+            Run(workflow, options, folder, links, dataset.simulated, catalogue), level, dataset, labels
+        )
     except OSError as error:
         raise InputOutputError(f"{error.filename or out_dir}: {error.strerror or error}") from error
+
+
+def _run_level(run: Run, level: str, dataset: Dataset, labels: Sequence[str]) -> Summary:
+    aside_before = files_set_aside(run.out_dir)
+    if level == "participant":
+        summary = run_participants(run, dataset, labels)
+    else:
+        from bidsapp.runner.group_level import run_group  # its libraries are slow to import
+
+        summary = run_group(run, dataset, labels)
+    summary.set_aside = sorted(files_set_aside(run.out_dir) - aside_before)
+    return summary
 
 
 def _catalogue(workflow: Workflow, source: str) -> Catalogue:

@@ -1,13 +1,18 @@
 """Gathering stored results for `group`: only finished ones, of unchanged inputs, made in one way."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from bidsapp.datasets.derivatives import source_uri
+from bidsapp.datasets.derivatives import source_uri, split_uri
 from bidsapp.datasets.index import Dataset, Participant
 from bidsapp.errors import BrainriskError, DataError
+from bidsapp.learning.model_file import METHOD
+from bidsapp.runner.duplicates import find_duplicates
+from bidsapp.runner.edits import edit_hashes, find_edits
+from bidsapp.runner.guards import withheld_files
 from bidsapp.runner.plan import (
+    READING_VERSION,
     Job,
     PlannedCase,
     Run,
@@ -33,6 +38,8 @@ class Gathered:
     # Everyone's metrics, failed visits included.
     rows: list[dict[str, Value]] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
+    # Doubts about the cohort, for every study's answer.
+    notes: list[str] = field(default_factory=list)
     # By stem, the start of the hash of a visit's first scan.
     fingerprints: dict[str, str] = field(default_factory=dict)
     definitions: Mapping[str, str] = field(default_factory=dict)
@@ -43,6 +50,8 @@ class _Stored:
     participant: Participant
     extracts: Mapping[str, Manifest]
     outcomes: Mapping[str, PlannedCase]
+    # The cases whose stored outcome is from a --derivatives folder that this run lacks.
+    given_outcomes: Collection[str]
     predictions: Mapping[str, Manifest]
 
 
@@ -60,6 +69,7 @@ def gather(run: Run, dataset: Dataset, labels: Sequence[str]) -> Gathered:
     with_predictions = _are_alike(each for stored in everyone for each in stored.predictions.values())
     for stored in everyone:
         _add(run, stored, gathered, with_predictions)
+    _leave_out_duplicates(gathered, extracts.values())
     return gathered
 
 
@@ -72,33 +82,55 @@ def by_participant(cases: Sequence[Member]) -> list[Member]:
 
 
 def _find_stored(run: Run, dataset: Dataset, participant: Participant, left_out: dict[str, str]) -> _Stored:
-    store, cases = run.store(participant.id), select_cases(run, dataset, participant)
+    store = run.store(participant.id)
+    cases = {name: each.case for name, each in select_cases(run, dataset, participant).items()}
     extracts = {}
     for name in store.cases():
-        manifest = store.load(name, "extract")
         if not is_in_scope(run, store.sessions(name)):
             continue
-        if manifest and _is_unchanged(run, manifest.recipe, cases.get(name)):
+        if reason := _why_outdated(run, store, name, cases.get(name)):
+            left_out[name] = f"{reason}; run the participant level again"
+        elif manifest := store.read(name, "extract"):
             extracts[name] = manifest
-        else:
-            left_out[name] = (
-                "its results are unfinished, or its inputs have changed; run the participant level again"
-            )
     done = {result.session for manifest in extracts.values() for result in manifest.results}
     for name, case in cases.items():
         if not done & {visit.session for visit in case.visits}:
             left_out.setdefault(name, "no results yet; run the participant level first")
+    # An outline that was given with --derivatives does not give way to one that this run finds without them.
+    given_outcomes = {
+        name: outcome
+        for name, each in extracts.items()
+        if (outcome := _later_stage(store, name, "outcome", each)) and any(withheld_files(run, dataset, outcome))
+    }
     outcomes = {
-        name: PlannedCase(name, case, {"outcome": outcome_recipe(run, case, extracts[name].recipe)})
+        name: PlannedCase(name, case, _outcome_recipes(run, case, extracts[name].recipe))
         for name, case in cases.items()
-        if name in extracts and case.follow_ups
+        if name in extracts and case.follow_ups and name not in given_outcomes
     }
     predictions = {
         name: prediction
         for name, each in extracts.items()
         if (prediction := _later_stage(store, name, "predict", each)) and _has_same_cells(participant, prediction)
     }
-    return _Stored(participant, extracts, outcomes, predictions)
+    return _Stored(participant, extracts, outcomes, given_outcomes.keys(), predictions)
+
+
+def _why_outdated(run: Run, store: Store, name: str, case: Case | None) -> str | None:
+    """Why a case's stored extraction cannot be used, if it cannot."""
+    manifest = store.read(name, "extract")
+    if manifest:
+        recipe = manifest.recipe
+        if recipe.reading != READING_VERSION or recipe.definitions.get(METHOD) != str(run.workflow.method_version):
+            return "its results are from another release of brainrisk"
+        if edit_hashes(find_edits(run.workflow, store, recipe.facts)) != recipe.edits:
+            return "a mask has been edited since it was measured, and the edit will be kept"
+        if store.load(name, "extract") and _is_unchanged(run, recipe, case):
+            return None
+    return "its results are unfinished, or its inputs have changed"
+
+
+def _outcome_recipes(run: Run, case: Case, extract: Recipe) -> dict[Stage, Recipe]:
+    return {"extract": extract, "outcome": outcome_recipe(run, case, extract)}
 
 
 def _has_same_cells(participant: Participant, prediction: Manifest) -> bool:
@@ -116,7 +148,7 @@ def _is_unchanged(run: Run, recipe: Recipe, case: Case | None = None) -> bool:
         if now.inputs.keys() == recipe.inputs.keys():
             return now.key == Recipe(inputs=recipe.inputs, facts=recipe.facts).key
     roots = run.reachable_inputs
-    uris = [(*uri.split(":", 2)[1:], digest) for uri, digest in recipe.inputs.items()]
+    uris = [(*split_uri(uri), digest) for uri, digest in recipe.inputs.items()]
     return all(file_hash(roots[link] / path) == digest for link, path, digest in uris if link in roots)
 
 
@@ -149,9 +181,8 @@ def _add(run: Run, stored: _Stored, gathered: Gathered, with_predictions: bool) 
     store = run.store(stored.participant.id)
     for name, extract in stored.extracts.items():
         outcome, usable = _outcome(run, stored, name), []
-        for stem, facts in extract.recipe.facts.items():
-            first_scan = next(iter(facts["roles"].values()))
-            gathered.fingerprints[stem] = extract.recipe.inputs[first_scan][:FINGERPRINT_LENGTH]
+        for stem in extract.recipe.facts:
+            gathered.fingerprints[stem] = extract.recipe.scan_hash(stem)[:FINGERPRINT_LENGTH]
         prediction = stored.predictions.get(name) if with_predictions else None
         gathered.rows += [metrics_row(run.workflow, r) for r in store.results(extract, outcome, prediction)]
         cells = {result.stem: stored.participant.cells(result.session) for result in extract.results}
@@ -164,6 +195,17 @@ def _add(run: Run, stored: _Stored, gathered: Gathered, with_predictions: bool) 
             gathered.cases.append(Member(stored.participant, usable))
 
 
+def _leave_out_duplicates(gathered: Gathered, extracts: Iterable[Manifest]) -> None:
+    usable = {result.stem for case in gathered.cases for result in case.results}
+    duplicates = find_duplicates([each.recipe for each in extracts], usable)
+    gathered.left_out |= duplicates.copies
+    gathered.notes += duplicates.notes
+    kept = [
+        (case, [each for each in case.results if each.stem not in duplicates.copies]) for case in gathered.cases
+    ]
+    gathered.cases = [Member(case.participant, results) for case, results in kept if results]
+
+
 def _outcome(run: Run, stored: _Stored, name: str) -> Manifest | None:
     """The one that this run selects; or else a stored one whose unchanged files this run cannot see."""
     outcome = _later_stage(run.store(stored.participant.id), name, "outcome", stored.extracts[name])
@@ -172,7 +214,8 @@ def _outcome(run: Run, stored: _Stored, name: str) -> Manifest | None:
     if name in stored.outcomes:
         return outcome if outcome.recipe.key == stored.outcomes[name].recipes["outcome"].key else None
     seen = {source_uri(scan, run.links) for scan in stored.participant.scans}
-    return outcome if outcome.recipe.inputs.keys() - seen and _is_unchanged(run, outcome.recipe) else None
+    is_unseen = name in stored.given_outcomes or outcome.recipe.inputs.keys() - seen
+    return outcome if is_unseen and _is_unchanged(run, outcome.recipe) else None
 
 
 def _later_stage(store: Store, name: str, stage: Stage, extract: Manifest) -> Manifest | None:

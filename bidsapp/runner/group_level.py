@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from bidsapp.datasets import models
 from bidsapp.datasets.derivatives import create_output_folder, write_derived_image
+from bidsapp.datasets.files import write_text
 from bidsapp.datasets.index import Dataset
 from bidsapp.datasets.tables import write_table
 from bidsapp.errors import DataError, MissingInputError, UsageError
@@ -18,10 +19,11 @@ from bidsapp.reports.page import Answer
 from bidsapp.reports.shift import shift_section, verdict
 from bidsapp.runner.catalogue import method_warnings
 from bidsapp.runner.cohort import Gathered, gather
+from bidsapp.runner.group_files import COHORT, STUDY, replacing
 from bidsapp.runner.group_report import GroupReport
 from bidsapp.runner.grouping import Part, divide
 from bidsapp.runner.plan import Run
-from bidsapp.runner.profiles import find_outliers, find_shifts, summarise_cohort
+from bidsapp.runner.profiles import Outliers, find_outliers, find_shifts, summarise_cohort
 from bidsapp.runner.store import StoredImages
 from bidsapp.runner.summary import Reading, Summary
 from bidsapp.workflows.contract import Cohort, Member, Result, Study
@@ -49,20 +51,24 @@ def run_group(run: Run, dataset: Dataset, labels: Sequence[str]) -> Summary:
         ]
         return summary
     studies, errors = _study_each(run, gathered, parts)
+    kept = _kept_models(base, studies)
+    summary.failures = {name or "group": reason for name, reason in kept.items()}
     for name, study in studies.items():
-        if name not in errors and not run.options.overwrite:
+        if study.model and not run.options.overwrite:
             models.check_replaceable(base / name / models.FILE_NAME, study.model)
         gathered.left_out.update(study.left_out)
         summary.readings.append(
             Reading(name or "group", study.answer.headline, study.answer.detail, notes=tuple(study.notes))
         )
     create_output_folder(run.out_dir, dataset)
-    finished = {name: study for name, study in studies.items() if name not in errors}
-    if run.catalogue:
-        _clear(base)  # one model's figures must not be left beside a later catalogue's
-    for name, study in finished.items():
-        summary.models += _write_study(run, base / name, study, gathered.cases)
-    _write_cohort(run, base, gathered, parts, studies, finished, summary)
+    finished = {name: study for name, study in studies.items() if name not in errors and name not in kept}
+    report = GroupReport(run, gathered, *_write_cohort(run, base, gathered, parts))
+    summary.models = _write_studies(run, base, finished, report)
+    summary.reports = [run.report_path("group")]
+    write_text(summary.reports[0], report.render(run.out_dir, studies))
+    for row in report.outliers.rows:
+        stem = "_".join(filter(None, (row["participant_id"], row["session_id"])))
+        summary.outliers.setdefault(stem, []).append(row["reason"])
     if errors:
         raise next(iter(errors.values()))
     return summary
@@ -89,11 +95,11 @@ def _study_each(
                 studies[name] = (_validate if part.model else _train)(run, cohort, part, gathered.fingerprints)
         except DataError as error:
             errors[name] = DataError(f"{name}: {error}") if name else error
-            studies[name] = Study(Answer("No validation" if part.model else "No model", str(error)))
+            studies[name] = Study(Answer("No validation" if part.model else "No model", run.portable(str(error))))
     if not parts:
         errors[""] = DataError(f"{run.options.model}: no participant could be given one of these models")
         studies[""] = Study(Answer("No validation", "No participant could be given one of the folder's models."))
-    return studies, errors
+    return {name: replace(each, notes=(*each.notes, *gathered.notes)) for name, each in studies.items()}, errors
 
 
 def _train(run: Run, cohort: Cohort, part: Part, fingerprints: Mapping[str, str]) -> Study:
@@ -132,15 +138,32 @@ def _results(cases: Sequence[Member]) -> list[Result]:
     return [result for case in cases for result in case.results]
 
 
-def _clear(folder: Path) -> None:
-    for outdated in [*folder.glob("*.tsv"), *folder.glob("maps/*")]:
-        outdated.unlink()
+def _kept_models(base: Path, studies: Mapping[str, Study]) -> dict[str, str]:
+    """A message for each study that gave no model where one is saved. That one stays, with its tables."""
+    return {
+        name: f"no new model resulted, so {saved} is kept as it is"
+        for name, study in studies.items()
+        if study.model is None and (saved := base / name / models.FILE_NAME).exists()
+    }
 
 
-def _write_study(run: Run, folder: Path, study: Study, cases: Sequence[Member]) -> list[Path]:
-    """Replace the folder's earlier study. Returns the saved model's path, if there is one."""
-    model_path = folder / models.FILE_NAME
-    _clear(folder)
+def _write_studies(run: Run, base: Path, studies: Mapping[str, Study], report: GroupReport) -> list[Path]:
+    """Replace each folder's earlier study. Returns the paths of the saved models."""
+    saved = []
+    for name, study in studies.items():
+        with replacing(run.out_dir, base / name, STUDY) as new:
+            _write_study(run, new, study, report.gathered.cases)
+            write_text(new / "report.html", report.render(base / name, {name: study}))
+        if study.model:
+            saved.append(base / name / models.FILE_NAME)
+            models.replace_model(run.out_dir, saved[-1], study.model)
+    if run.catalogue and studies and "" not in studies:
+        with replacing(run.out_dir, base, STUDY):
+            pass  # one model's figures must not be left beside a later catalogue's
+    return saved
+
+
+def _write_study(run: Run, folder: Path, study: Study, cases: Sequence[Member]) -> None:
     for name, table in study.tables.items():
         write_table(folder / f"{name}.tsv", table.to_dict("records"))
     stored = {result.stem: result.images for result in _results(cases)}
@@ -149,36 +172,18 @@ def _write_study(run: Run, folder: Path, study: Study, cases: Sequence[Member]) 
         assert isinstance(images, StoredImages)
         path = folder / "maps" / f"{stem}_{name.partition('/')[2]}.nii.gz"
         write_derived_image(path, image, next(iter(images.paths.values())), [], run.workflow.images[name])
-    if study.model is None:
-        model_path.unlink(missing_ok=True)
-        return []
-    models.write_model(model_path, study.model)
-    return [model_path]
 
 
 def _write_cohort(
-    run: Run,
-    base: Path,
-    gathered: Gathered,
-    parts: Mapping[str, Part],
-    studies: Mapping[str, Study],
-    finished: Mapping[str, Study],
-    summary: Summary,
-) -> None:
-    """The newest report lies at the root, and each study's own stays with its tables."""
+    run: Run, base: Path, gathered: Gathered, parts: Mapping[str, Part]
+) -> tuple[Outliers, list[Mapping[str, Any]]]:
+    """Write the tables that are about everyone. Returns the outliers, and a catalogue's choices."""
     outliers = find_outliers(run.workflow, _results(gathered.cases))
     choices = [row for part in parts.values() for row in part.choices]
     tables: dict[str, Sequence[Mapping[str, Any]]]
     tables = {"metrics": gathered.rows, "outliers": outliers.rows, "choices": choices}
-    for name, rows in tables.items():
-        (base / f"{name}.tsv").unlink(missing_ok=True)
-        if rows:
-            write_table(base / f"{name}.tsv", rows)
-    report = GroupReport(run, gathered, outliers, choices)
-    for name, study in finished.items():
-        report.write(base / name / "report.html", {name: study})
-    summary.reports = [run.report_path("group")]
-    report.write(summary.reports[0], studies)
-    for row in outliers.rows:
-        stem = "_".join(filter(None, (row["participant_id"], row["session_id"])))
-        summary.outliers.setdefault(stem, []).append(row["reason"])
+    with replacing(run.out_dir, base, COHORT) as new:
+        for name, rows in tables.items():
+            if rows:
+                write_table(new / f"{name}.tsv", rows)
+    return outliers, choices

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from bidsapp.datasets.files import write_text
 from bidsapp.learning.outliers import MIN_COUNT
 from bidsapp.reports.page import Card, Link, Section, Table, join_pages, render
 from bidsapp.runner.catalogue import NAME, REASON
@@ -26,13 +25,14 @@ class GroupReport:
     outliers: Outliers
     choices: Sequence[Row]
 
-    def write(self, path: Path, studies: Mapping[str, Study]) -> None:
+    def render(self, folder: Path, studies: Mapping[str, Study]) -> str:
+        """The HTML of a report that will lie in that folder."""
         cards = [Card(study.answer, name, notes=study.notes) for name, study in studies.items()]
         page = join_pages({name: study.page for name, study in studies.items()})
-        to_root = "../" * (len(path.relative_to(self.run.out_dir).parts) - 1)
+        to_root = "../" * len(folder.relative_to(self.run.out_dir).parts)
         page = replace(page, sections=[*page.sections, *self._sections(to_root)])
         models = self.run.catalogue.models.values() if self.run.catalogue else ()
-        write_text(path, render(f"Group: {self.run.workflow.title}", cards, page, banners(self.run, models)))
+        return render(f"Group: {self.run.workflow.title}", cards, page, banners(self.run, models))
 
     def _sections(self, to_root: str) -> list[Section]:
         has_sessions = any(row["session_id"] for row in self.gathered.rows)
@@ -45,7 +45,7 @@ class GroupReport:
         keys, reasons = self.run.workflow.key_columns, sorted(self.gathered.left_out.items())
         tables: dict[str, list[dict[str, Any]]] = {
             "Models taken": [who(row) | {"Model": row[NAME], "Why": row[REASON]} for row in self.choices],
-            "Left out": [{"Participant": name, "Reason": reason} for name, reason in reasons],
+            "Left out": [{"Participant": name, "Reason": self.run.portable(reason)} for name, reason in reasons],
             "Participants": [
                 who(row) | {"QC": row["qc"], **{name: row[name] for name in keys}, "Notes": row["qc_notes"]}
                 for row in self.gathered.rows

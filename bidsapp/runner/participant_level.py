@@ -9,6 +9,7 @@ from bidsapp.datasets.derivatives import create_output_folder
 from bidsapp.datasets.index import LABEL, Dataset
 from bidsapp.datasets.nifti import stored_axes
 from bidsapp.errors import BrainriskError, InvalidBidsError, explain
+from bidsapp.runner.guards import check_rerun
 from bidsapp.runner.plan import Job, Run, feature_definitions, finished_report, plan_job
 from bidsapp.runner.stages import process_failure, process_participant
 from bidsapp.runner.store import Manifest
@@ -22,6 +23,7 @@ def run_participants(run: Run, dataset: Dataset, labels: Sequence[str]) -> Summa
     if run.catalogue:
         run.catalogue.check_definitions(definitions, str(run.options.model))
     jobs = [plan_job(run, dataset, label, definitions) for label in labels]
+    check_rerun(run, dataset, jobs)
     if run.options.dry_run:
         return _listing(run, jobs)
     create_output_folder(run.out_dir, dataset)
@@ -74,6 +76,9 @@ def _listing(run: Run, jobs: Sequence[Job]) -> Summary:
     summary = Summary(run.workflow.name, failures={job.participant_id: job.error for job in jobs if job.error})
     labels = [job.participant_id.removeprefix("sub-") for job in jobs if not finished_report(run, job)]
     summary.unfinished = list(filter(LABEL.fullmatch, labels))
+    summary.unused = {
+        job.participant_id: {each.path: each.reason for each in job.unused} for job in jobs if job.unused
+    }
     for visit in visits:
         summary.inputs.setdefault(visit.stem, {}).update({role: s.path for role, s in visit.scans.items()})
         if missing := (*visit.missing, *_unreadable(visit)):

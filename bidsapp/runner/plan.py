@@ -1,6 +1,5 @@
 """What a run is asked to do for each participant, and which stored results still answer it."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,17 +7,26 @@ from pathlib import Path
 
 from bidsapp import __version__
 from bidsapp.datasets.derivatives import known_links, source_uri
-from bidsapp.datasets.index import Dataset, Participant
+from bidsapp.datasets.hashes import hash_file
+from bidsapp.datasets.index import Dataset, Participant, Unused
 from bidsapp.datasets.nifti import read_header
 from bidsapp.datasets.tables import Cells
 from bidsapp.datasets.times import TIME_COLUMNS
 from bidsapp.errors import BrainriskError, TooLargeError
 from bidsapp.learning.model_file import METHOD
 from bidsapp.runner.catalogue import Catalogue
+from bidsapp.runner.edits import describe_edits, edit_hashes, find_edits, unused_edits
+from bidsapp.runner.paths import without_folders
 from bidsapp.runner.store import Manifest, Recipe, Stage, Store
 from bidsapp.workflows import Workflow
-from bidsapp.workflows.contract import Case, Visit
-from bidsapp.workflows.options import Options
+from bidsapp.workflows.contract import Case, Finding, Visit
+from bidsapp.workflows.options import PATHS_OR_NAMES, Options
+from bidsapp.workflows.unused import list_unused
+
+# Raise it when a fix changes which files are chosen or how they are read. Stored results are then redone. Unlike
+# a workflow's method version it says nothing about models, since the features keep their meaning.
+READING_VERSION = 1
+UNREADABLE = "unreadable"
 
 
 @dataclass(frozen=True)
@@ -37,15 +45,38 @@ class Run:
         return self.options.nprocs or 1
 
     @cached_property
+    def known_inputs(self) -> dict[str, Path]:
+        """The datasets that stored results may cite, by name."""
+        return known_links(self.out_dir, self.links)
+
+    @cached_property
     def reachable_inputs(self) -> dict[str, Path]:
-        """The datasets that stored results may cite, by name. A container may not see an earlier run's."""
-        return {name: root for name, root in known_links(self.out_dir, self.links).items() if root.is_dir()}
+        """Those of them that are there. A container may not see an earlier run's."""
+        return {name: root for name, root in self.known_inputs.items() if root.is_dir()}
+
+    def portable(self, text: str) -> str:
+        """A message as it may be stored: with no folder of this machine."""
+        named = filter(None, (getattr(self.options, name, None) for name in PATHS_OR_NAMES))
+        parents = [Path(each).parent for each in named if Path(each).is_absolute()]
+        return without_folders(text, [*self.known_inputs.values(), *parents])
 
     def report_path(self, name: str) -> Path:
         return self.out_dir / f"{name}_{self.workflow.name}.html"
 
     def store(self, participant_id: str) -> Store:
         return Store(self.out_dir, self.workflow.name, participant_id)
+
+
+@dataclass(frozen=True)
+class Selected:
+    """A case whose inputs include the masks that the user has edited in the output folder."""
+
+    case: Case
+    # SHA-256 by file name, also of the edits that it cannot use.
+    edits: dict[str, str] = field(default_factory=dict)
+    unused: Sequence[Unused] = ()
+    # By stem, what became of them.
+    findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +87,8 @@ class PlannedCase:
     recipes: Mapping[Stage, Recipe]
     # By stem.
     cells: Mapping[str, Cells] = field(default_factory=dict)
+    # By stem, what became of edited masks.
+    findings: Mapping[str, Sequence[Finding]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -65,6 +98,7 @@ class Job:
     participant_id: str
     cases: Sequence[PlannedCase] = ()
     error: str | None = None
+    unused: Sequence[Unused] = ()
 
     @property
     def cells(self) -> dict[str, Cells]:
@@ -75,20 +109,26 @@ def feature_definitions(workflow: Workflow, options: Options) -> dict[str, str]:
     return {METHOD: str(workflow.method_version), **workflow.function("select", "definitions")(options)}
 
 
-def select_cases(run: Run, dataset: Dataset, participant: Participant) -> dict[str, Case]:
-    cases: list[Case] = run.workflow.function("select")(participant, run.options)
-    for case in cases:
-        for visit in (*case.visits, *case.follow_ups):
-            for scan in visit.scans.values():
-                dataset.check_name(scan)
-    return {case.visits[0].stem if len(case.visits) == 1 else participant.id: case for case in cases}
+def select_cases(
+    run: Run, dataset: Dataset, participant: Participant, with_edits: bool = True
+) -> dict[str, Selected]:
+    """A participant's cases, by name."""
+    selected = {}
+    for name, case in _named_cases(run, participant).items():
+        for scan in case.scans:
+            dataset.check_name(scan)
+        selected[name] = _with_edits(run, participant, name, case) if with_edits else Selected(case)
+    return selected
 
 
 def plan_job(run: Run, dataset: Dataset, label: str, definitions: dict[str, str]) -> Job:
     try:
         participant = dataset.participant(label)
-        cases = select_cases(run, dataset, participant).items()
-        return Job(participant.id, [_plan_case(run, participant, name, case, definitions) for name, case in cases])
+        selected = select_cases(run, dataset, participant, with_edits=not run.options.overwrite)
+        cases = [_plan_case(run, participant, name, each, definitions) for name, each in selected.items()]
+        unused = list_unused(participant, [each.case for each in cases])
+        unused += [edit for each in selected.values() for edit in each.unused]
+        return Job(participant.id, cases, unused=unused)
     except BrainriskError as error:
         return Job(f"sub-{label}", error=str(error))
 
@@ -113,9 +153,8 @@ def file_hash(path: Path) -> str:
     except TooLargeError:  # refused here, before it is hashed and before a worker starts
         raise
     except BrainriskError:
-        return "unreadable"
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return UNREADABLE
+    return hash_file(path)
 
 
 def cell_facts(cells: Mapping[str, Cells], columns: Sequence[str]) -> dict[str, dict[str, str | None]]:
@@ -124,7 +163,9 @@ def cell_facts(cells: Mapping[str, Cells], columns: Sequence[str]) -> dict[str, 
 
 def report_recipe(run: Run, job: Job) -> Recipe:
     upstream = [__version__, *(planned.recipes["metrics"].key for planned in job.cases)]
-    return Recipe(facts=cell_facts(job.cells, (*TIME_COLUMNS, *run.workflow.report_columns)), upstream=upstream)
+    cells = cell_facts(job.cells, (*TIME_COLUMNS, *run.workflow.report_columns))
+    unused = {each.name: run.portable(each.reason) for each in job.unused}
+    return Recipe(facts={**cells, "unused": unused}, upstream=upstream)
 
 
 def finished_report(run: Run, job: Job) -> Manifest | None:
@@ -146,11 +187,35 @@ def is_in_scope(run: Run, sessions: set[str | None]) -> bool:
     return not run.options.session_label or bool(sessions & set(run.options.session_label))
 
 
+def _named_cases(run: Run, participant: Participant) -> dict[str, Case]:
+    cases: list[Case] = run.workflow.function("select")(participant, run.options)
+    return {case.visits[0].stem if len(case.visits) == 1 else participant.id: case for case in cases}
+
+
+def _with_edits(run: Run, participant: Participant, name: str, case: Case) -> Selected:
+    """Select the case again, with its edited masks among the participant's given ones."""
+    edits = find_edits(run.workflow, run.store(participant.id), [visit.stem for visit in case.visits])
+    if not edits:
+        return Selected(case)
+    scan_hashes = {file_hash(scan.path) for scan in case.scans}
+    outdated = [edit for edit in edits if not edit.fits(scan_hashes)]
+    paths = [edit.path for edit in edits if edit not in outdated]
+    edited = _named_cases(run, participant.with_edited(paths, run.out_dir)).get(name, case)
+    unused = unused_edits(edits, outdated, edited, run.out_dir)
+    return Selected(edited, edit_hashes(edits), unused, describe_edits(edits, unused, edited, case))
+
+
 def _plan_case(
-    run: Run, participant: Participant, name: str, case: Case, definitions: dict[str, str]
+    run: Run, participant: Participant, name: str, selected: Selected, definitions: dict[str, str]
 ) -> PlannedCase:
+    case = selected.case
     cells = {visit.stem: participant.cells(visit.session) for visit in case.visits}
-    settings = {"options": run.options.of_stage("extract"), "definitions": definitions}
+    settings = {
+        "options": run.options.of_stage("extract"),
+        "definitions": definitions,
+        "reading": READING_VERSION,
+        "edits": selected.edits,
+    }
     extract = visits_recipe(run, case.visits).model_copy(update=settings)
     recipes: dict[Stage, Recipe] = {"extract": extract}
     if case.follow_ups:
@@ -160,4 +225,4 @@ def _plan_case(
         facts = cell_facts(cells, run.catalogue.table_columns)
         recipes["predict"] = Recipe(facts=facts, options=run.options.of_stage("predict"), upstream=upstream)
     recipes["metrics"] = Recipe(upstream=[recipe.key for recipe in recipes.values()])
-    return PlannedCase(name, case, recipes, cells)
+    return PlannedCase(name, case, recipes, cells, selected.findings)

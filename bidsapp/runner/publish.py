@@ -64,6 +64,8 @@ def publish_report(run: Run, job: Job, manifests: Sequence[Manifest]) -> Manifes
         for role, scan in visit.scans.items()
     ]
     page = page.plus(Section("Files used", [Table(files)]))
+    if unused := [{"File": each.name, "Reason": run.portable(each.reason)} for each in job.unused]:
+        page = page.plus(Section("Found and not used", [Table(unused)]))
     return _save_report(run, job, results, answers, page, report_recipe(run, job))
 
 
@@ -73,7 +75,7 @@ def publish_failure(run: Run, job: Job) -> Manifest:
     for name in store.cases():
         if is_in_scope(run, store.sessions(name)):
             store.discard(name, "metrics")
-    failure = Result(job.participant_id, None, findings=[Finding("fail", str(job.error))])
+    failure = Result(job.participant_id, None, findings=[Finding("fail", run.portable(str(job.error)))])
     return _save_report(run, job, [failure], [Answer("No answer", WITHHELD)], Page(), Recipe())
 
 

@@ -4,13 +4,16 @@ import sys
 import traceback
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bidsapp.datasets.derivatives import image_path, sidecar_path, source_uri, write_derived_image
+from bidsapp.datasets.derivatives import image_path, source_uri, write_derived_image
+from bidsapp.datasets.edits import sidecar_path
 from bidsapp.errors import explain
+from bidsapp.runner.edits import set_edits_aside
 from bidsapp.runner.plan import Job, PlannedCase, Run, outdated_cases
 from bidsapp.runner.publish import publish_failure, publish_metrics, publish_report
 from bidsapp.runner.store import CASE_STAGES, Manifest, Stage, Store, StoredResult
@@ -23,6 +26,8 @@ def process_participant(run: Run, job: Job, cpus: int) -> Manifest:
     store = run.store(job.participant_id)
     with store.locked():
         store.discard(job.participant_id, "report")
+        if run.options.overwrite:
+            set_edits_aside(run.workflow, store, job.cells)
         for name in outdated_cases(run, job):
             store.discard(name, *CASE_STAGES)
         manifests = []
@@ -104,25 +109,36 @@ def _save(
 ) -> Manifest:
     visits = {visit.stem: visit for visit in planned.case.visits}
     images = {result.stem: result.images for result in results}
-    paths = {(r.stem, name): image_path(run.out_dir, r.stem, name) for r in results for name in r.images}
+    paths = {
+        (result.stem, name): store.place_for(image_path(run.out_dir, result.stem, name))
+        for result in results
+        for name in result.images
+    }
 
     def write_one(path: Path, key: tuple[str, str]) -> None:
         stem, name = key
         used = [visits[stem], *(planned.case.follow_ups if stage == "outcome" else ())]
         sources = [source_uri(scan, run.links) for each in used for scan in each.scans.values()]
         like = next(iter(visits[stem].scans.values())).path
-        write_derived_image(path, images[stem][name], like, sources, run.workflow.images[name])
+        scan_hash = planned.recipes["extract"].scan_hash(stem)
+        write_derived_image(path, images[stem][name], like, sources, run.workflow.images[name], scan_hash)
 
     def stored(result: Result) -> StoredResult:
+        findings = [*result.findings, *(planned.findings.get(result.stem, ()) if stage == "extract" else ())]
         return StoredResult(
             stem=result.stem,
             session=result.session,
             metrics={name: np.asarray(value).item() for name, value in result.metrics.items()},
             images={name: paths[result.stem, name].relative_to(run.out_dir).as_posix() for name in result.images},
-            findings=list(result.findings),
+            findings=[replace(each, text=run.portable(each.text)) for each in findings],
             details=dict(result.details),
         )
 
-    manifest = Manifest(recipe=planned.recipes[stage], raised=raised, results=[stored(r) for r in results])
+    given = [
+        source_uri(scan, run.links) for scan in planned.case.scans if scan.origin == "given" and not scan.is_edited
+    ]
+    manifest = Manifest(
+        recipe=planned.recipes[stage], given=given, raised=raised, results=[stored(r) for r in results]
+    )
     outputs = [*paths.values(), *(sidecar_path(path) for path in paths.values())]
     return store.save(planned.name, stage, manifest, outputs, lambda: list(map(write_one, paths.values(), paths)))

@@ -13,8 +13,10 @@ from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from bidsapp import __version__
+from bidsapp.datasets import edits
 from bidsapp.datasets.files import remove_partial_files, write_text
 from bidsapp.datasets.nifti import read_mask, read_series
+from bidsapp.datasets.set_aside import set_aside
 from bidsapp.datasets.tables import Cells
 from bidsapp.imaging.image import Image
 from bidsapp.workflows.contract import Finding, Result, Value
@@ -31,8 +33,15 @@ class Recipe(BaseModel):
     facts: dict[str, Any] = {}
     options: dict[str, Any] = {}
     definitions: dict[str, str] = {}
+    # Of an extraction: the version of how scans are read, and the SHA-256 of each edited mask, by file name.
+    reading: int = 0
+    edits: dict[str, str] = {}
     # Keys of earlier stages, and of the model.
     upstream: list[str] = []
+
+    def scan_hash(self, stem: str) -> str:
+        """The SHA-256 of a visit's first scan, on whose grid its outputs lie."""
+        return self.inputs[next(iter(self.facts[stem]["roles"].values()))]
 
     @property
     def key(self) -> str:
@@ -51,9 +60,12 @@ class StoredResult(BaseModel):
 
 
 class Manifest(BaseModel):
-    format_version: Literal[1] = 1
+    # Masks have a stamp in their sidecars from version 2 on.
+    format_version: Literal[1, 2] = 2
     software_version: str = __version__
     recipe: Recipe
+    # The URIs of the inputs that came from --derivatives. Version 1 does not tell.
+    given: list[str] | None = None
     # A stage that raised is tried again by the next run; one that failed a check is not.
     raised: bool = False
     results: list[StoredResult] = []
@@ -79,27 +91,45 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
             remove_partial_files(self.folder.parent)
+            self._stamp_masks()
             yield
 
     def cases(self) -> list[str]:
         ending = self._path("", "extract").name
         return [path.name.removesuffix(ending) for path in sorted(self.folder.glob(f"*{ending}"))]
 
+    def read(self, case: str, stage: Stage) -> Manifest | None:
+        """A stage's manifest, whatever has become of its outputs."""
+        try:
+            return Manifest.model_validate_json(self._path(case, stage).read_bytes())
+        except (FileNotFoundError, NotADirectoryError, ValidationError):
+            return None
+
     def load(self, case: str, stage: Stage) -> Manifest | None:
-        """A stage's manifest, if all its outputs are there."""
-        manifest = self._read(case, stage)
+        """A stage's manifest, if all its outputs are there as they were written."""
+        manifest = self.read(case, stage)
         if manifest is None:
             return None
-        paths = {self.out_dir / name: size for name, size in manifest.outputs.items()}
-        return manifest if all(p.is_file() and p.stat().st_size == size for p, size in paths.items()) else None
+        is_intact = all(_is_intact(self.out_dir / name, size) for name, size in manifest.outputs.items())
+        return manifest if is_intact else None
 
     def current(self, case: str, stage: Stage, recipe: Recipe) -> Manifest | None:
         manifest = self.load(case, stage)
         return manifest if manifest and not manifest.raised and manifest.recipe.key == recipe.key else None
 
     def sessions(self, case: str) -> set[str | None]:
-        manifest = self._read(case, "extract")
+        manifest = self.read(case, "extract")
         return {result.session for result in manifest.results} if manifest else set()
+
+    def inferred_stamps(self) -> dict[Path, edits.Stamp]:
+        """For the masks of an earlier release, which have none until this participant is next locked."""
+        return dict(self._infer_stamps())
+
+    def place_for(self, path: Path) -> Path:
+        """Where a stage's image goes. Beside an edited mask, which stays, ours lies among the manifests."""
+        if edits.is_mask_path(path) and edits.find_edit(path, edits.read_stamp(path)):
+            return self.folder / path.name.replace(".nii", "_used.nii")
+        return path
 
     def save(
         self,
@@ -109,8 +139,13 @@ class Store:
         outputs: Sequence[Path],
         write: Callable[[], object],
     ) -> Manifest:
-        """Replace a stage's result. `write` makes the files in `outputs`."""
+        """Replace a stage's result. `write` makes the files in `outputs`; others in their way are set aside."""
         self.discard(case, stage)
+        for path in outputs:
+            if edits.is_mask_path(path):
+                edits.remove_mask(self.out_dir, path)
+            elif path.is_file():
+                set_aside(self.out_dir, path)
         names = [path.relative_to(self.out_dir).as_posix() for path in outputs]
         if names:  # listed first, so that a rerun can clear up after a kill
             self._write(case, stage, manifest.model_copy(update={"outputs": dict.fromkeys(names)}))
@@ -119,11 +154,15 @@ class Store:
         return self._write(case, stage, manifest.model_copy(update={"outputs": sizes}))
 
     def discard(self, case: str, *stages: Stage) -> None:
+        """Remove stages with their outputs, apart from the masks that the user has edited."""
         for stage in reversed(stages):
-            manifest = self._read(case, stage)
-            for name in manifest.outputs if manifest else ():
-                if name.startswith(self.participant_id) and ".." not in Path(name).parts:
-                    (self.out_dir / name).unlink(missing_ok=True)
+            manifest = self.read(case, stage)
+            outputs = manifest.outputs if manifest else {}
+            sizes = {self.out_dir / name: size for name, size in outputs.items() if self._is_own(name)}
+            # A mask's sidecar goes or stays with it.
+            stamps = {edits.sidecar_path(path) for path in sizes if edits.is_mask_path(path)}
+            for path in sizes.keys() - stamps:
+                self._remove(path, sizes[path])
             self._path(case, stage).unlink(missing_ok=True)
 
     def results(self, *manifests: Manifest | None, cells: Mapping[str, Cells] | None = None) -> list[Result]:
@@ -148,16 +187,52 @@ class Store:
     def _path(self, case: str, stage: Stage) -> Path:
         return self.folder / f"{case}_{self.workflow}-{stage}.json"
 
-    def _read(self, case: str, stage: Stage) -> Manifest | None:
-        try:
-            return Manifest.model_validate_json(self._path(case, stage).read_bytes())
-        except (FileNotFoundError, NotADirectoryError, ValidationError):
-            return None
+    def _infer_stamps(self) -> Iterator[tuple[Path, edits.Stamp]]:
+        """The masks that manifests of version 1 list, with the stamp that they would have had."""
+        for case in self.cases():
+            extract = self.read(case, "extract")
+            if extract is None or extract.format_version > 1:
+                continue
+            for manifest in filter(None, (self.read(case, stage) for stage in CASE_STAGES)):
+                for result in manifest.results:
+                    for name in filter(self._is_own, result.images.values()):
+                        path = self.out_dir / name
+                        if edits.is_mask_path(path) and path.is_file() and not edits.read_stamp(path):
+                            scan_hash = extract.recipe.scan_hash(result.stem)
+                            yield path, edits.stamp_from_size(path, manifest.outputs.get(name), scan_hash)
+
+    def _stamp_masks(self) -> None:
+        for path, stamp in self.inferred_stamps().items():
+            # A size is no proof. One that another program saved is kept, in case an edit left its size alone.
+            if stamp.matches(path) and not edits.is_in_our_encoding(path):
+                set_aside(self.out_dir, path)
+            edits.add_stamp(path, stamp)
+
+    def _is_own(self, name: str) -> bool:
+        """Whether a path from a manifest is this participant's."""
+        return name.startswith(self.participant_id) and ".." not in Path(name).parts
+
+    def _remove(self, path: Path, size: int | None) -> None:
+        """Delete an output only if it is as it was written."""
+        if edits.is_mask_path(path):
+            edits.remove_mask(self.out_dir, path)
+        elif size is not None and path.is_file() and path.stat().st_size != size:
+            set_aside(self.out_dir, path)
+        else:
+            path.unlink(missing_ok=True)
 
     def _write(self, case: str, stage: Stage, manifest: Manifest) -> Manifest:
         text = manifest.model_dump_json(indent=1, fallback=lambda array: array.tolist())
         write_text(self._path(case, stage), text + "\n")
         return Manifest.model_validate_json(text)
+
+
+def _is_intact(path: Path, size: int | None) -> bool:
+    """A mask that was only saved again still is."""
+    if size is None or not path.is_file():
+        return False
+    stamp = edits.read_stamp(path) if edits.is_mask_path(path) else None
+    return stamp.matches(path) if stamp else path.stat().st_size == size
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ module      functions
 ==========  ======================================================================================
 
 `outcome` and `predict` get the results that passed their checks and return only what they add.
+A mask that the user has edited in the output folder reaches `select` as a given one, under its own name.
 """
 
 from __future__ import annotations
@@ -70,6 +71,10 @@ class Case:
     follow_ups: Sequence[Visit] = ()
     # Why files were not chosen, where only the workflow can tell. `unused.py` explains the rest.
     passed_over: Mapping[Path, str] = field(default_factory=dict)
+
+    @property
+    def scans(self) -> list[Scan]:
+        return [scan for visit in (*self.visits, *self.follow_ups) for scan in visit.scans.values()]
 
 
 @dataclass(frozen=True)

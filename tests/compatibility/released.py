@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 RELEASED = Path(__file__).parent / "0.1.0"
+RELEASED_METHODS = {"swelling": 2, "stroke": 1, "rodent": 2}
 
 
 def copy_released(workflow, folder):

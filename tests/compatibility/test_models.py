@@ -13,10 +13,9 @@ from bidsapp.runner.catalogue import Catalogue
 from bidsapp.runner.plan import feature_definitions
 from bidsapp.runner.store import Store
 from bidsapp.workflows import NAMES, load_workflow
-from tests.compatibility.released import RELEASED, expected_row, model_path
+from tests.compatibility.released import RELEASED, RELEASED_METHODS, expected_row, model_path
 
 MODELS = [(path.parents[1].name, path.parent.name) for path in sorted(RELEASED.rglob("model.json"))]
-RELEASED_METHODS = {"swelling": 2, "stroke": 1, "rodent": 2}
 
 
 def predict_from_stored_features(workflow, learner):

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,6 +17,7 @@ import bidsapp
 from bidsapp.cli.analysis import main
 from bidsapp.datasets.files import write_bytes, write_json
 from bidsapp.errors import DataError
+from bidsapp.runner.group_files import replacing
 from bidsapp.runner.workers import run_in_workers
 from bidsapp.simulation.rodent import write_rat
 from bidsapp.simulation.rodent.anatomy import Rat
@@ -259,3 +261,68 @@ def test_the_command_line_loads_nothing_heavy():
         "import sys, bidsapp.cli.analysis as c; c.build_parser(); print({'numpy', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_group_deletes_only_what_it_wrote_and_has_replaced(copy):
+    bids, out = copy
+    (model,) = bidsapp.run(bids, out, "group", learner="lookup").models
+    bidsapp.run(bids, out, "group", model=model)
+    folder, first = model.parent, contents(model.parent)
+    own = [folder / name for name in ("notes.tsv", "maps/mine.png", "validation/notes.tsv", "outliers.tsv")]
+    for path in [*own, folder / "predictions.tsv"]:
+        write_bytes(path, b"mine")
+    summary = bidsapp.run(bids, out, "group", learner="lookup", participant_label=["01", "02"], overwrite=True)
+    assert {path.read_bytes() for path in summary.set_aside} == {b"mine", first[Path("model.json")]}
+    assert not bidsapp.run(bids, out, "group", model=out).set_aside
+    assert [path.read_bytes() for path in own] == [b"mine"] * len(own)
+
+
+@pytest.mark.parametrize("flags", ["--outcome-minutes 600", "--add-to {model}"])
+def test_without_a_new_model_the_saved_one_stays_with_its_tables(copy, capsys, flags):
+    bids, out = copy
+    (model,) = bidsapp.run(bids, out, "group", learner="lookup").models
+    before = contents(model.parent)
+    assert main([str(bids), str(out), "group", "--overwrite", *flags.format(model=model).split()]) == 1
+    assert "no new model resulted" in capsys.readouterr().err
+    assert contents(model.parent) == before
+
+
+def test_a_study_that_fails_while_it_is_written_leaves_the_earlier_one(tmp_path):
+    with replacing(tmp_path, tmp_path / "group", "study") as new:
+        (new / "performance.tsv").write_text("first")
+    before = contents(tmp_path)
+    with pytest.raises(OSError, match="full"), replacing(tmp_path, tmp_path / "group", "study") as new:
+        (new / "performance.tsv").write_text("second")
+        raise OSError("full")
+    assert contents(tmp_path) == before
+    with replacing(tmp_path, tmp_path / "group", "study") as new:
+        (new / "shift.tsv").write_text("no outcomes this time")
+    assert (tmp_path / "sourcedata/set-aside/1/group/performance.tsv").read_text() == "first"
+
+
+def test_a_scan_under_two_labels_counts_once(copy):
+    bids, out = copy
+    first = bids / "sub-01/ses-30min"
+    for label, names in (("02", "dwi/*.nii.gz"), ("03", "*/*.nii.gz")):
+        for path in first.glob(names):
+            shutil.copy(path, bids / str(path.relative_to(bids)).replace("sub-01", f"sub-{label}"))
+    bidsapp.run(bids, out, "participant")
+    summary = bidsapp.run(bids, out, "group", learner="lookup")
+    assert "identical to a scan of sub-01_ses-30min" in summary.left_out["sub-03_ses-30min"]
+    assert "sub-02_ses-30min_dwi.nii.gz is identical" in summary.readings[0].notes[-1]
+    predictions = read_table(summary.models[0].with_name("predictions.tsv"))
+    assert set(predictions["participant_id"]) == {"sub-01", "sub-02"}
+
+
+def test_group_keeps_a_given_outline_although_it_finds_another(copy):
+    bids, out = copy
+    name = "sub-01/ses-180min/dwi/sub-01_ses-180min_label-lesion_mask.nii.gz"
+    for rater, source in (("a", "territory"), ("b", "brain")):
+        write_bytes(
+            bids / "derivatives" / rater / name,
+            next(out.glob(f"sub-01/ses-180*/dwi/*{source}_mask.nii.gz")).read_bytes(),
+        )
+    bidsapp.run(bids, out, "participant", derivatives=bids / "derivatives/b")
+    before = contents(out / "sub-01")
+    assert not bidsapp.run(bids, out, "group", learner="lookup").left_out
+    assert contents(out / "sub-01") == before
