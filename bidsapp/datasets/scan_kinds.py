@@ -3,6 +3,13 @@
 from typing import NamedTuple
 
 OUTLINES_FOLDER = "derivatives/outlines"
+# What follows the suffix in the names of a scan's files.
+IMAGE = ".nii.gz"
+SIDECAR = ".json"
+ASL_CONTEXT = "context.tsv"
+PERFUSION_MAPS = ("cbf", "cbv", "mtt", "tmax", "ttp")
+# The kinds whose values have a unit.
+MAPS = ("adc", *PERFUSION_MAPS)
 
 
 class Kind(NamedTuple):
@@ -12,10 +19,10 @@ class Kind(NamedTuple):
 
 KINDS = {
     "t1w": Kind("anat/T1w", "a T1-weighted scan"),
-    "t2w": Kind("anat/T2w", "a T2-weighted scan"),
+    "t2w": Kind("anat/T2w", "a T2-weighted scan; of a dual-echo series, the late echo is taken"),
     "flair": Kind("anat/FLAIR", "a FLAIR scan"),
     "dwi": Kind("dwi/dwi", "a raw diffusion series; a NIfTI file needs its .bval beside it"),
-    "trace": Kind("dwi/trace", "a ready trace (isotropic) diffusion image"),
+    "trace": Kind("dwi/trace", "a ready trace (isotropic) diffusion image, with or without its b = 0 image"),
     "adc": Kind("dwi/ADC", "a ready ADC map"),
     "dsc": Kind("perf/dsc", "a raw DSC perfusion series"),
     "asl": Kind("perf/asl", "a continuous or pseudo-continuous ASL series"),
