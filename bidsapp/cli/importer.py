@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 import shlex
 from collections.abc import Sequence
 from datetime import datetime
@@ -10,16 +11,16 @@ from typing import Any
 
 from bidsapp.cli.command import Parser, execute
 from bidsapp.datasets.scan_kinds import KINDS
-from bidsapp.datasets.tables import column_name
+from bidsapp.datasets.tables import CAPPED_AGE, column_name
 from bidsapp.errors import UsageError
 from bidsapp.workflows.options import flag_name
 
-# Table columns, with the range of each.
-SESSION_NUMBERS = {
-    "age": (0, 130, "in years"),
-    "bv_score": (1, 8, "the radiologist's brain volume score"),
-    "minutes_after_onset": (-math.inf, math.inf, "of the stroke or occlusion"),
-}
+AGE_RANGE_YEARS = (0, 130)
+SCORE_RANGE = (1, 8)
+# After a sign, only a function call or a link to a program does anything.
+FORMULA = re.compile(r"=|[-+@].*[(|]")
+# Flags that fill the table column of their own name.
+SESSION_COLUMNS = ("age", "bv_score", "minutes_after_onset", "acq_time")
 # Flags that fill a sidecar: the kind of scan, and the BIDS field.
 SIDECAR_FLAGS = {
     "repetition_time": ("dsc", "RepetitionTime"),
@@ -34,14 +35,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("bids_dir", metavar="BIDS_DIR", type=Path, help="the dataset; it is made if it is new")
     parser.add_argument("--participant", required=True, metavar="ID", help="letters and digits; not a name")
     parser.add_argument("--session", metavar="ID", help="for someone who is scanned more than once")
-    parser.add_argument("--overwrite", action="store_true", help="replace scans that are already there")
+    parser.add_argument("--overwrite", action="store_true", help="replace scans and cells that are already there")
     scans = parser.add_argument_group("scans, each a NIfTI file or a folder with one DICOM series")
     for kind, entry in KINDS.items():
         scans.add_argument(flag_name(kind), type=Path, metavar="PATH", help=entry.description)
     facts = parser.add_argument_group("facts that the scans do not hold")
-    for name, (_, _, text) in SESSION_NUMBERS.items():
-        facts.add_argument(flag_name(name), type=float, metavar="N", help=text)
-    facts.add_argument("--species", metavar="NAME", help="rat or mouse, for the rodent workflow")
+    facts.add_argument("--age", type=_age, metavar="N", help="in years, or 89+")
+    facts.add_argument("--bv-score", type=_score, metavar="N", help="the radiologist's brain volume score")
+    facts.add_argument("--minutes-after-onset", type=_number, metavar="N", help="of the stroke or occlusion")
+    facts.add_argument("--species", type=_text, metavar="NAME", help="rat or mouse, for the rodent workflow")
     facts.add_argument(
         "--acq-time", type=_time, metavar="TIME", help="as 2020-01-31T14:05; it orders the sessions"
     )
@@ -62,6 +64,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     return execute(parser, _import, argv)
 
 
+def _number(text: str, low: float = -math.inf, high: float = math.inf) -> str:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number")
+    if not low <= value <= high:
+        raise argparse.ArgumentTypeError(f"{text} is outside {low:g} to {high:g}")
+    return f"{value:.7g}"
+
+
+def _age(text: str) -> str:
+    return text if CAPPED_AGE.fullmatch(text) else _number(text, *AGE_RANGE_YEARS)
+
+
+def _score(text: str) -> str:
+    return _number(text, *SCORE_RANGE)
+
+
+def _text(text: str) -> str:
+    """Return a cell as it was typed, on one line, so that `+/+` matches the table's other rows."""
+    cell = " ".join(text.split())
+    if FORMULA.match(cell):
+        raise argparse.ArgumentTypeError(f"a spreadsheet would run {cell!r} as a formula")
+    return cell or "n/a"
+
+
 def _time(text: str) -> str:
     try:
         return datetime.fromisoformat(text).isoformat()
@@ -73,7 +103,7 @@ def _cell(text: str) -> tuple[str, str]:
     name, sign, value = text.partition("=")
     if not sign or column_name(name) in ("", "participant_id"):
         raise argparse.ArgumentTypeError(f"write {text!r} as NAME=VALUE, such as treated=yes")
-    return column_name(name), value.strip()
+    return column_name(name), _text(value)
 
 
 def _import(arguments: argparse.Namespace) -> int:
@@ -83,9 +113,6 @@ def _import(arguments: argparse.Namespace) -> int:
     sources = {kind: given[kind] for kind in KINDS if kind in given}
     if not sources:
         raise UsageError("give at least one scan, such as --t1w FOLDER --t2w FOLDER")
-    for name, (low, high, _) in SESSION_NUMBERS.items():
-        if name in given and not low <= given[name] <= high:
-            raise UsageError(f"{flag_name(name)} is {given[name]:g}, outside {low:g} to {high:g}")
     metadata: dict[str, dict[str, Any]] = {}
     for name, (kind, key) in SIDECAR_FLAGS.items():
         if name in given:
@@ -97,9 +124,12 @@ def _import(arguments: argparse.Namespace) -> int:
         metadata,
         arguments.asl_order,
         participant_cells={name: given[name] for name in ["species"] if name in given} | dict(arguments.column),
-        session_cells={name: given[name] for name in (*SESSION_NUMBERS, "acq_time") if name in given},
+        session_cells={name: given[name] for name in SESSION_COLUMNS if name in given},
     )
-    for path in import_scans(arguments.bids_dir, request, arguments.overwrite):
+    imported = import_scans(arguments.bids_dir, request, arguments.overwrite)
+    for path, copy in imported.set_aside.items():
+        print(f"Moved {path} to {copy}")
+    for path in imported.images:
         print(f"Imported {path}")
     folders = [str(arguments.bids_dir), str(arguments.bids_dir / "derivatives" / "brainrisk")]
     print("Next:", shlex.join(["brainrisk", *folders, "participant", "--participant-label", request.participant]))

@@ -1,31 +1,20 @@
 """Putting one person's NIfTI or DICOM scans into a BIDS dataset. Nothing is written until all of them are read."""
 
-import gzip
-import json
-import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import dcm2niix
 from filelock import FileLock
 
 from bidsapp.datasets.derivatives import BIDS_VERSION
-from bidsapp.datasets.files import read_bytes, read_json, write_bytes, write_json
-from bidsapp.datasets.index import LABEL, NIFTI_ENDINGS
-from bidsapp.datasets.nifti import read_header, read_series
-from bidsapp.datasets.scan_kinds import KINDS, OUTLINES_FOLDER
-from bidsapp.datasets.tables import update_row
-from bidsapp.errors import CannotCreateError, DataError, MissingInputError, UsageError
-
-ASL_PAIRS = {"control-first": ("control", "label"), "label-first": ("label", "control")}
-# Sidecar fields that could identify someone, by how they start. dcm2niix leaves most of them out itself.
-IDENTIFYING = re.compile(
-    "Patient|Accession|AcquisitionDate|Referring|Operator|Study|SeriesInstance|Institution|Station|Device"
-)
-DSC_AND_MAPS = ("dsc", "cbf", "cbv", "mtt", "tmax", "ttp")
+from bidsapp.datasets.files import read_bytes, write_bytes, write_json
+from bidsapp.datasets.index import LABEL, NIFTI_ENDINGS, years_per_age_unit
+from bidsapp.datasets.replacing import keep_copies, replaced_files, stranded_outlines
+from bidsapp.datasets.scan_files import MAX_TRACE_VOLUMES, ScanFiles, read_scan_files
+from bidsapp.datasets.scan_kinds import IMAGE, KINDS, OUTLINES_FOLDER, PERFUSION_MAPS
+from bidsapp.datasets.table_edits import with_cells
+from bidsapp.errors import CannotCreateError, MissingInputError, UsageError
 
 
 @dataclass(frozen=True)
@@ -37,125 +26,113 @@ class Import:
     # Sidecar values that the files lack, by kind.
     metadata: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     asl_order: str | None = None
-    participant_cells: Mapping[str, Any] = field(default_factory=dict)
-    # They go in the participant's row when there is no session.
-    session_cells: Mapping[str, Any] = field(default_factory=dict)
+    participant_cells: Mapping[str, str] = field(default_factory=dict)
+    # They go in the participant's row when there is no session. `age` is in years.
+    session_cells: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def entities(self) -> list[str]:
         return [f"sub-{self.participant}", *([f"ses-{self.session}"] if self.session else [])]
 
+    def path(self, root: Path, kind: str, ending: str) -> Path:
+        """Return where a file of one kind of scan lies in the dataset."""
+        datatype, suffix = KINDS[kind].name.split("/")
+        dataset = root / OUTLINES_FOLDER if kind == "lesion" else root
+        return dataset.joinpath(*self.entities, datatype, "_".join([*self.entities, suffix + ending]))
 
-def import_scans(root: Path, request: Import, overwrite: bool = False) -> list[Path]:
-    """Returns the images' new paths."""
+
+@dataclass(frozen=True)
+class Imported:
+    images: list[Path]
+    # Where each file that had to make room now lies, by its former path.
+    set_aside: Mapping[Path, Path]
+
+
+def import_scans(root: Path, request: Import, overwrite: bool = False) -> Imported:
+    """Add the scans and their cells to a dataset. Only with `overwrite` may they replace others."""
     for label in (request.participant, request.session):
         if label is not None and not LABEL.fullmatch(label):
             raise UsageError(f"the label {label!r} may hold only letters and digits")
-    files: dict[Path, bytes] = {}
-    for kind, source in request.sources.items():
-        files |= _converted(root, request, kind, source)
+    files = _read_files(root, request)
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CannotCreateError(f"{root}: cannot make the dataset's folder ({error.strerror})") from error
     with FileLock(root / ".import.lock"):
-        _check_room(root, request, files, overwrite)
-        _write_rows(root, request)
-        _describe(root, request)
-        for path in _replaced(files):
+        _check_sessions(root, request)
+        replaced = replaced_files(files)
+        if replaced and not overwrite:
+            raise UsageError(f"{replaced[0]}: holds another scan; --session adds a visit, --overwrite replaces it")
+        tables = _edited_tables(root, request, overwrite)
+        outlines = stranded_outlines(root, request.participant, replaced, files)
+
+        # In this order, an import that is interrupted never leaves an old outline on a new scan.
+        set_aside = keep_copies(root, [*outlines, *replaced])
+        for path in set_aside:
             path.unlink()
-        for path, content in files.items():
-            write_bytes(path, content)
-    return [path for path in files if path.name.endswith(".nii.gz")]
+        _describe(root, request)
+        for path, content in (tables | files).items():
+            if not path.exists() or read_bytes(path) != content:
+                write_bytes(path, content)
+    return Imported([path for path in files if path.name.endswith(IMAGE)], set_aside)
 
 
-def _converted(root: Path, request: Import, kind: str, source: Path) -> dict[Path, bytes]:
-    """A scan's files as they will lie in the dataset."""
-    if not source.exists():
-        raise MissingInputError(f"{source}: no such file or folder")
-    with tempfile.TemporaryDirectory() as scratch:
-        image = source if source.name.lower().endswith(NIFTI_ENDINGS) else _from_dicom(source, Path(scratch))
-        read_series(image)
-        content = read_bytes(image)
-        endings = {".nii.gz": content if image.suffix.lower() == ".gz" else gzip.compress(content, 1, mtime=0)}
-        stem = image.name[: image.name.lower().rindex(".nii")]
-        beside = {
-            end: path for end in (".json", ".bval", ".bvec") if (path := image.with_name(stem + end)).exists()
-        }
-        metadata = read_json(beside.pop(".json")) if ".json" in beside else {}
-        metadata = {key: value for key, value in metadata.items() if not IDENTIFYING.match(key)}
-        endings[".json"] = json.dumps(metadata | dict(request.metadata.get(kind, {})), indent=2).encode() + b"\n"
-        endings |= {end: read_bytes(path) for end, path in beside.items() if kind == "dwi"}
-        volumes = (*read_header(image).get_data_shape(), 1)[3]
-        context = image.with_name(stem.removesuffix("_asl") + "_aslcontext.tsv")
-        if kind == "asl":
-            endings["context.tsv"] = (
-                read_bytes(context) if context.exists() else _asl_context(request, source, volumes)
-            )
-    if volumes > 1 and kind not in ("dwi", "dsc", "asl"):
-        raise DataError(f"{source}: {volumes} volumes, but --{kind} takes one")
-    if kind == "dwi" and volumes > 1 and ".bval" not in endings:
-        raise MissingInputError(f"{source}: no b-values; put {stem}.bval beside it")
-    datatype, suffix = KINDS[kind].name.split("/")
-    folder = root / OUTLINES_FOLDER if kind == "lesion" else root
-    start = folder.joinpath(*request.entities, datatype, "_".join([*request.entities, suffix]))
-    return {start.with_name(start.name + end): content for end, content in endings.items()}
+def _read_files(root: Path, request: Import) -> dict[Path, bytes]:
+    """Return the scans' files as they will lie in the dataset."""
+    scans = {
+        kind: read_scan_files(source, kind, request.metadata.get(kind, {}), request.asl_order)
+        for kind, source in request.sources.items()
+    }
+    if "dwi" in scans and scans["dwi"].volumes > 1 and ".bval" not in scans["dwi"].contents:
+        _check_is_trace_series(root, request, scans["dwi"])
+        scans["trace"] = scans.pop("dwi")
+    return {
+        request.path(root, kind, ending): content
+        for kind, scan in scans.items()
+        for ending, content in scan.contents.items()
+    }
 
 
-def _from_dicom(source: Path, scratch: Path) -> Path:
-    """Given one of a series' files, dcm2niix converts its whole folder."""
-    arguments = ["-g", "i", "-b", "y", "-ba", "y", "-z", "n", "-f", "%p_%s", "-o", str(scratch)]
-    log = dcm2niix.main([*arguments, str(source.resolve())], capture_output=True, text=True, errors="replace")
-    # dcm2niix adds these to the series itself. The number comes last, as a protocol's name may end so too.
-    images = [path for path in sorted(scratch.glob("*.nii")) if not path.stem.endswith(("_ADC", "_ph"))]
-    if len(images) > 1:
-        names = ", ".join(path.stem for path in images)
-        raise DataError(f"{source}: gives {len(images)} images ({names}); name a folder with one whole series")
-    if log.returncode or not images:
-        cause = next((line for line in (log.stderr + log.stdout).splitlines() if "Error" in line), "no image")
-        raise DataError(f"{source}: neither NIfTI nor a DICOM series that dcm2niix can convert ({cause.strip()})")
-    if any(words in log.stdout + log.stderr for words in ("Missing images", "Interslice distance varies")):
-        raise DataError(f"{source}: the DICOM series has gaps; some of its slices are missing")
-    return images[0]
+def _check_is_trace_series(root: Path, request: Import, dwi: ScanFiles) -> None:
+    """Scanners export b = 0 and trace images without their b-values. With the scanner's ADC, none are needed."""
+    has_adc = "adc" in request.sources or any(request.path(root, "adc", end).exists() for end in NIFTI_ENDINGS)
+    may_be_trace = dwi.volumes <= MAX_TRACE_VOLUMES and "trace" not in request.sources
+    if not (may_be_trace and has_adc):
+        other_way = ", or the scanner's map with --adc" if may_be_trace else ""
+        raise MissingInputError(f"{dwi.source}: no b-values; give a NIfTI file with its .bval{other_way}")
 
 
-def _asl_context(request: Import, source: Path, volumes: int) -> bytes:
-    if request.asl_order is None:
-        raise UsageError(f"{source}: say whether a control or a label image comes first, with --asl-order")
-    if volumes % 2:
-        raise DataError(f"{source}: {volumes} volumes are not pairs; put an _aslcontext.tsv beside the file")
-    return "\n".join(["volume_type", *ASL_PAIRS[request.asl_order] * (volumes // 2), ""]).encode()
-
-
-def _replaced(files: Mapping[Path, bytes]) -> list[Path]:
-    """What is already there under these images' names, with any ending."""
-    names = {path.with_name(path.name.partition(".")[0]) for path in files}
-    return [path for name in sorted(names) for path in sorted(name.parent.glob(f"{name.name}.*"))]
-
-
-def _check_room(root: Path, request: Import, files: Mapping[Path, bytes], overwrite: bool) -> None:
-    differing = [path for path in _replaced(files) if files.get(path) != path.read_bytes()]
-    if differing and not overwrite:
-        raise UsageError(f"{differing[0]}: holds another scan; --session adds a visit, --overwrite replaces it")
-    folders = [path.name for path in root.joinpath(request.entities[0]).glob("*/")]
-    if any(name.startswith("ses-") != bool(request.session) for name in folders):
+def _check_sessions(root: Path, request: Import) -> None:
+    folder = root / request.entities[0]
+    if any(path.name.startswith("ses-") != bool(request.session) for path in folder.glob("*/")):
         wanted = "no --session" if request.session else "--session"
-        raise UsageError(
-            f"{root / request.entities[0]}: BIDS cannot mix scans with and without sessions; give {wanted}"
-        )
+        raise UsageError(f"{folder}: BIDS cannot mix scans with and without sessions; give {wanted}")
 
 
-def _write_rows(root: Path, request: Import) -> None:
+def _edited_tables(root: Path, request: Import, overwrite: bool) -> dict[Path, bytes]:
+    """Return the participants table and the sessions table as they will be."""
     participant, *session = request.entities
-    cells = {**request.participant_cells, **({} if session else request.session_cells)}
-    update_row(root / "participants.tsv", "participant_id", participant, cells)
+    session_cells = dict(request.session_cells)
+    if "age" in session_cells:
+        session_cells["age"] = _in_tables_unit(session_cells["age"], root / "participants.json")
+    participant_cells = {**request.participant_cells, **({} if session else session_cells)}
+    participants = root / "participants.tsv"
+    tables = {participants: with_cells(participants, "participant_id", participant, participant_cells, overwrite)}
     if session:
-        update_row(
-            root / participant / f"{participant}_sessions.tsv", "session_id", session[0], request.session_cells
-        )
+        sessions = root / participant / f"{participant}_sessions.tsv"
+        tables[sessions] = with_cells(sessions, "session_id", session[0], session_cells, overwrite)
+    return tables
+
+
+def _in_tables_unit(age_years: str, dictionary: Path) -> str:
+    years_per_unit = years_per_age_unit(dictionary if dictionary.exists() else None)
+    if years_per_unit == 1:
+        return age_years
+    return f"{float(age_years.removesuffix('+')) / years_per_unit:g}"
 
 
 def _describe(root: Path, request: Import) -> None:
+    """Add the descriptions that are missing, and tell the validator of the names that BIDS lacks."""
     descriptions: dict[Path, dict[str, Any]] = {root: {"Name": root.resolve().name, "DatasetType": "raw"}}
     if "lesion" in request.sources:
         outlines = {"Name": "Lesion outlines", "DatasetType": "derivative", "GeneratedBy": [{"Name": "Manual"}]}
@@ -163,8 +140,10 @@ def _describe(root: Path, request: Import) -> None:
     for folder, description in descriptions.items():
         if not (folder / "dataset_description.json").exists():
             write_json(folder / "dataset_description.json", description | {"BIDSVersion": BIDS_VERSION})
+
     ignore = root / ".bidsignore"
-    lines = read_bytes(ignore).splitlines() if ignore.exists() else []
-    wanted = [f"*_{kind}.*".encode() for kind in request.sources if kind in DSC_AND_MAPS]
-    if added := [line for line in wanted if line not in lines]:
-        write_bytes(ignore, b"\n".join([*lines, *added, b""]))
+    content = read_bytes(ignore) if ignore.exists() else b""
+    wanted = [f"*_{kind}.*".encode() for kind in request.sources if kind in ("dsc", *PERFUSION_MAPS)]
+    if added := [line + b"\n" for line in wanted if line not in content.splitlines()]:
+        line_break = b"\n" if content and not content.endswith(b"\n") else b""
+        write_bytes(ignore, content + line_break + b"".join(added))

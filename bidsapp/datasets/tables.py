@@ -9,11 +9,11 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from bidsapp.datasets.files import read_bytes, write_text
+from bidsapp.datasets.files import read_text, write_text
 from bidsapp.errors import DataError
 
 MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "-"}
@@ -22,6 +22,12 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 THOUSANDS_OR_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 YES, NO = {"1", "1.0", "yes", "y", "true"}, {"0", "0.0", "no", "n", "false"}
+# What pasting and fixed-width exports leave in a cell: NUL, the soft hyphen, and marks of zero width.
+INVISIBLE = re.compile(r"[\x00\xad\u200b\u200e\u200f\u2060\ufeff]")
+# BIDS hides the age of the very old as `89+`, and HIPAA as `90+`.
+CAPPED_AGE = re.compile(r"(89|90) ?\+")
+# What a table's name ends in after "Save as" in a spreadsheet.
+SAVED_AS = (".tsv", ".csv", ".txt", ".tsv.csv", ".tsv.txt", ".xlsx", ".xls", ".ods")
 
 
 @dataclass(frozen=True)
@@ -34,8 +40,14 @@ class Row:
     fault: str | None = None
 
     def text(self, column: str) -> str | None:
-        text = self.cells.get(column_name(column))
-        return text and unicodedata.normalize("NFKC", text)
+        """Return a cell's text. In a column of ages, `89+` gives its lower bound."""
+        name = column_name(column)
+        text = self.cells.get(name)
+        if text is None:
+            return None
+        text = unicodedata.normalize("NFKC", text)
+        capped = CAPPED_AGE.fullmatch(text)
+        return capped[1] if capped and "age" in name.split("_") else text
 
     def number(self, column: str, low: float = -math.inf, high: float = math.inf) -> float | None:
         text = self.text(column)
@@ -109,43 +121,100 @@ class Cells(Mapping[str, str]):
         return sum(1 for _ in self)
 
 
+class Record(NamedTuple):
+    """The cells of a row that is not empty, and the lines that it spans: `lines[start:stop]`."""
+
+    cells: list[str]
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table's text, taken apart."""
+
+    path: Path
+    delimiter: str
+    header: Record
+    records: list[Record]
+
+    @property
+    def columns(self) -> list[str]:
+        """Each column's `column_name`, which is empty for an unnamed one."""
+        return [column_name(cell) for cell in self.header.cells]
+
+    def rows(self) -> list[Row]:
+        """Return a row for each record."""
+        columns = self.columns
+        if repeated := {name for name in columns if name and columns.count(name) > 1}:
+            raise DataError(f"{self.path}: the column {min(repeated)} appears twice")
+        rows = []
+        for record in self.records:
+            place = f"{self.path}, line {record.stop}"
+            if any(record.cells[len(columns) :]):
+                raise DataError(f"{place}: {len(record.cells)} cells under a header of {len(columns)}")
+            cells = zip_longest(columns, record.cells, fillvalue="")
+            rows.append(Row({name: _unless_missing(cell) for name, cell in cells if name}, place))
+        return rows
+
+
 def column_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", text.strip().lower())
 
 
-def read_rows(path: Path, key: str) -> list[Row]:
-    """The rows under the header, which is the first line with the column `key`."""
-    header, lines = _read_lines(path, key)
-    return _rows([column_name(cell) for cell in header], lines, path)
+def split_lines(text: str) -> list[str]:
+    """Split at CR, LF and CRLF alone, and keep the line endings."""
+    return io.StringIO(text, newline="").readlines()
 
 
-def _read_lines(path: Path, key: str) -> tuple[list[str], list[tuple[int, list[str]]]]:
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(
-            f"{path}: not UTF-8 text ({error.reason} at byte {error.start}); save it as UTF-8"
-        ) from error
+def parse_table(text: str, key: str, path: Path) -> Table:
+    """Find the header, which is the first line with the column `key`, and the records under it."""
     for delimiter in DELIMITERS:
-        lines = _split(text, delimiter, path)
-        for position, (_, cells) in enumerate(lines):
-            if key in map(column_name, cells):
-                _check_quotes(lines[position:], delimiter, path)
-                return cells, lines[position + 1 :]
+        records = _split_records(text, delimiter, path)
+        for position, record in enumerate(records):
+            if key in map(column_name, record.cells):
+                table = Table(path, delimiter, record, records[position + 1 :])
+                _check_quotes(table)
+                return table
     raise DataError(f"{path}: no header line with a {key} column")
 
 
+def read_rows(path: Path, key: str) -> list[Row]:
+    """Read the rows of a table that has the column `key`."""
+    return parse_table(read_text(path), key, path).rows()
+
+
 def read_keyed_rows(path: Path, key: str, prefix: str) -> dict[str, Row]:
-    """Rows by their lower-case label without its prefix. A table that is not there has no rows."""
-    rows: dict[str, Row] = {}
-    for row in read_rows(path, key) if os.path.lexists(path) else []:
+    """Read a table's `rows_by_label`. One that is not there has no rows."""
+    return rows_by_label(read_rows(path, key), key, prefix) if table_exists(path) else {}
+
+
+def rows_by_label(rows: Iterable[Row], key: str, prefix: str) -> dict[str, Row]:
+    """Index rows by the label in their column `key`, in lower case and without its prefix."""
+    by_label: dict[str, Row] = {}
+    for row in rows:
         label = (row.text(key) or "").lower().removeprefix(prefix)
         if not label:
             raise DataError(f"{row.place}: {key} is empty")
-        if label in rows:
-            raise DataError(f"{row.place}: {prefix}{label} is a duplicate of {rows[label].place}")
-        rows[label] = row
-    return rows
+        if label in by_label:
+            raise DataError(f"{row.place}: {prefix}{label} is a duplicate of {by_label[label].place}")
+        by_label[label] = row
+    return by_label
+
+
+def table_exists(path: Path) -> bool:
+    """Tell whether an optional table is there. Raises if it is there only under another name."""
+    if os.path.lexists(path):
+        return True
+    if copies := saved_copies(path):
+        raise DataError(f"{copies[0]}: is not read under this name; save it as {path.name}, as text or CSV")
+    return False
+
+
+def saved_copies(path: Path) -> list[Path]:
+    """List the files that were probably meant to be this table, such as `participants.csv`."""
+    names = {path.stem.lower() + ending for ending in SAVED_AS}
+    return sorted(other for other in path.parent.glob("*.*") if other.name.lower() in names and other != path)
 
 
 def write_table(path: Path, records: Iterable[Mapping[Any, Any]]) -> None:
@@ -159,21 +228,6 @@ def write_table(path: Path, records: Iterable[Mapping[Any, Any]]) -> None:
     write_text(path, text.getvalue())
 
 
-def update_row(path: Path, key: str, label: str, cells: Mapping[str, Any]) -> None:
-    """Set some cells of one row. The other cells keep their text, and the columns their names."""
-    prefix = label[: label.index("-") + 1]
-    rows = read_keyed_rows(path, key, prefix)
-    own = find_row(rows, key, label.removeprefix(prefix))
-    if own.cells and not cells:
-        return
-    header = _read_lines(path, key)[0] if path.exists() else [key]
-    names = {column_name(name): name for name in [*cells, *header] if name}
-    records = [dict(row.cells) | (dict(cells) if row is own else {}) for row in rows.values()]
-    records += [] if own.cells else [{key: label, **cells}]
-    columns = [*filter(None, map(column_name, header)), *cells]
-    write_table(path, [{names[name]: record.get(name) for name in columns} for record in records])
-
-
 def find_row(rows: Mapping[str, Row], key: str, label: str) -> Row:
     """A label's row, also where a spreadsheet has dropped its leading zeros. `sub-1` is not `sub-01`, though."""
     number = str(int(label)) if label.isdecimal() else label
@@ -181,34 +235,30 @@ def find_row(rows: Mapping[str, Row], key: str, label: str) -> Row:
     return rows.get(label.lower()) or (shortened if shortened.text(key) == number else Row())
 
 
-def _split(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _split_records(text: str, delimiter: str, path: Path) -> list[Record]:
+    reader = csv.reader(split_lines(text), delimiter=delimiter, skipinitialspace=True)
+    records, start = [], 0
     try:
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for cells in reader:
+            visible = [INVISIBLE.sub("", cell).strip() for cell in cells]
+            records.append(Record(visible, start, reader.line_num))
+            start = reader.line_num
     except csv.Error as error:
         raise DataError(f"{path}, line {reader.line_num}: {error}") from error
-    return [(number, cells) for number, cells in lines if any(cells)]
+    return [record for record in records if any(record.cells)]
 
 
-def _check_quotes(lines: list[tuple[int, list[str]]], delimiter: str, path: Path) -> None:
+def _check_quotes(table: Table) -> None:
     """A quotation mark that is never closed takes the following rows into its cell."""
-    columns = len(lines[0][1])
-    for (before, _), (_, cells) in pairwise(lines):
-        if any(line.count(delimiter) >= columns - 1 for cell in cells for line in cell.splitlines()[1:]):
-            raise DataError(f"{path}, after line {before}: a quotation mark is not closed")
+    delimiters_in_row = len(table.header.cells) - 1
+    for before, record in pairwise([table.header, *table.records]):
+        swallowed = [line for cell in record.cells for line in cell.splitlines()[1:]]
+        if any(line.count(table.delimiter) >= delimiters_in_row for line in swallowed):
+            raise DataError(f"{table.path}, after line {before.stop}: a quotation mark is not closed")
 
 
-def _rows(header: list[str], lines: list[tuple[int, list[str]]], path: Path) -> list[Row]:
-    if repeated := {name for name in header if name and header.count(name) > 1}:
-        raise DataError(f"{path}: the column {min(repeated)} appears twice")
-    rows = []
-    for number, cells in lines:
-        place = f"{path}, line {number}"
-        if any(cells[len(header) :]):
-            raise DataError(f"{place}: {len(cells)} cells under a header of {len(header)}")
-        values = [None if cell.lower() in MISSING else cell for cell in cells] + [None] * len(header)
-        rows.append(Row({name: value for name, value in zip(header, values, strict=False) if name}, place))
-    return rows
+def _unless_missing(cell: str) -> str | None:
+    return None if cell.lower() in MISSING else cell
 
 
 def _cell(value: Any) -> str:

@@ -9,7 +9,8 @@ import pytest
 import bidsapp
 from bidsapp.cli.analysis import main
 from bidsapp.datasets.files import write_json
-from bidsapp.datasets.tables import update_row, write_table
+from bidsapp.datasets.table_edits import with_cells
+from bidsapp.datasets.tables import write_table
 from bidsapp.errors import DataError, UsageError
 from bidsapp.simulation.rodent import write_rat
 from bidsapp.simulation.rodent.anatomy import Rat
@@ -46,6 +47,11 @@ def copy(trained, tmp_path):
 
 def predict(bids, out, *labels, model=None):
     return bidsapp.run(bids, out, "participant", model=model or out, participant_label=labels, nprocs=1)
+
+
+def set_cells(bids, label, cells):
+    table = bids / "participants.tsv"
+    table.write_bytes(with_cells(table, "participant_id", label, cells, overwrite=True))
 
 
 def taken(summary):
@@ -86,9 +92,9 @@ def test_a_named_model_is_used_for_another_group_with_a_warning(copy):
 def test_editing_a_cell_redoes_the_prediction_and_nothing_else(copy):
     bids, out = copy
     predict(bids, out, "r1", "r2")
-    update_row(bids / "participants.tsv", "participant_id", "sub-r2", {"note": "unread"})
+    set_cells(bids, "sub-r2", {"note": "unread"})
     assert not rewritten(out, lambda: predict(bids, out, "r1", "r2"))
-    update_row(bids / "participants.tsv", "participant_id", "sub-r1", {"fed": "no"})
+    set_cells(bids, "sub-r1", {"fed": "no"})
     bidsapp.run(bids, out, "group", model=out, participant_label=["r1", "r2"], outcome_minutes=900)
     rows = read_table(out / "group/rodent/validation/metrics.tsv")
     assert set(rows.dropna(subset="model_name")["participant_id"]) == {"sub-r2"}
@@ -163,6 +169,6 @@ def test_an_outlier_is_linked_and_still_trained_on(copy, open_report):
 def test_a_label_never_becomes_a_models_group(copy, values):
     bids, out = copy
     for label, value in zip(FED, values or (), strict=False):
-        update_row(bids / "participants.tsv", "participant_id", f"sub-{label}", {"note": value})
+        set_cells(bids, f"sub-{label}", {"note": value})
     with pytest.raises(UsageError, match="name single participants"):
         bidsapp.run(bids, out, "group", group_by="note" if values else "Participant ID")

@@ -3,35 +3,20 @@ import json
 import nibabel as nib
 import numpy as np
 import pytest
-from pydicom import Dataset, FileMetaDataset, uid
 
 import bidsapp
 from bidsapp.cli.importer import main
 from bidsapp.datasets.index import Dataset as BidsDataset
 from bidsapp.datasets.nifti import read_image
 from bidsapp.imaging.image import apply_affine
+from tests import dicom
 from tests.support import bids_errors, read_table
 
 PIXELS = np.random.default_rng(0).integers(1, 999, (6, 20, 16)).astype(np.uint16)
 
 
 def write_series(folder, number=1, slices=range(6)):
-    """Axial slices whose first pixel lies at (-10, -20, 5 × slice) in DICOM's left, posterior, superior."""
-    folder.mkdir(exist_ok=True)
-    series = uid.generate_uid()
-    for index in slices:
-        file = Dataset()
-        file.file_meta = FileMetaDataset()
-        file.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        file.SOPClassUID, file.SOPInstanceUID = uid.MRImageStorage, uid.generate_uid()
-        file.StudyInstanceUID, file.SeriesInstanceUID, file.SeriesNumber = "1.2.3", series, number
-        file.Modality, file.PatientName, file.InstanceNumber = "MR", "Made^Up", index + 1
-        file.ImageOrientationPatient, file.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [-10, -20, 5 * index]
-        file.PixelSpacing, file.SliceThickness, file.EchoTime, file.RepetitionTime = [2, 2], 5, 100, 4000
-        file.ProtocolName = "diffusion_ADC"
-        file.set_pixel_data(PIXELS[index], "MONOCHROME2", 16)
-        file.save_as(folder / f"{number}-{index}", enforce_file_format=True)
-    return folder
+    return dicom.write_series(folder, PIXELS, number, is_lost=lambda z, t: z not in slices)
 
 
 def nifti(path, volumes=1):
@@ -64,7 +49,7 @@ def test_two_dicom_series_become_a_valid_dataset_in_the_right_place(tmp_path, ca
     ("make", "code", "cause"),
     [
         (lambda folder: write_series(write_series(folder), 2), 65, "gives 2 images"),
-        (lambda folder: write_series(folder, slices=[0, 1, 2, 4, 5]), 65, "source"),
+        (lambda folder: write_series(folder, slices=[0, 1, 2, 4, 5]), 65, "slices are missing"),
         (lambda folder: folder.mkdir(), 65, "neither NIfTI nor"),
         (lambda folder: None, 66, "no such file"),
     ],
@@ -130,7 +115,7 @@ def test_asl_gets_its_context_and_sidecar(tmp_path):
 def test_covariates_and_times_reach_the_visits_cells(tmp_path, capsys):
     scan = ["--t2w", nifti(tmp_path / "a.nii"), "--session", "1"]
     assert imported(tmp_path / "bids", *scan, "--acq-time", "2020-01-31 14:05", "--column", "Onset Hours=2.5") == 0
-    assert imported(tmp_path / "bids", *scan, "--column", "onset_hours=3", "treated=yes") == 0
+    assert imported(tmp_path / "bids", *scan, "--column", "onset_hours=3", "treated=yes", "--overwrite") == 0
     cells = BidsDataset(tmp_path / "bids").participant("A1").cells("1")
     assert [cells[name] for name in ("acq_time", "onset_hours", "treated")] == ["2020-01-31T14:05:00", "3", "yes"]
     assert [imported(tmp_path / "bids", *scan, flag, "soon") for flag in ("--acq-time", "--column")] == [64, 64]

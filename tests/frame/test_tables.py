@@ -1,7 +1,10 @@
 import pytest
 
-from bidsapp.datasets.tables import Cells, Row, find_row, read_keyed_rows, update_row, write_table
+from bidsapp.datasets.files import read_json
+from bidsapp.datasets.index import Participant
+from bidsapp.datasets.tables import Cells, Row, find_row, read_keyed_rows, write_table
 from bidsapp.errors import DataError
+from bidsapp.fate.covariates import cohort_values
 
 CLEAN = "participant_id\tbv_score\tsite\nsub-01\t6.5\ta\nsub-02\tn/a\tb\n"
 
@@ -28,6 +31,7 @@ def scores(tmp_path, content):
         CLEAN.replace("\t", ";").replace("6.5", "6,5"),
         CLEAN.replace("\t", ",").replace("6.5", '"6,5"'),
         CLEAN.replace("6.5", "６．５"),
+        CLEAN.replace("sub-01", "\u200bsub-01\0"),
         CLEAN.replace("n/a", "NA"),
         CLEAN.replace("n/a", ""),
         CLEAN.replace("sub-", ""),
@@ -49,7 +53,7 @@ def test_tables_as_people_save_them_read_alike(tmp_path, content):
         (CLEAN.replace("participant_id", "name"), "no header line"),
         (CLEAN.replace("6.5", "1,440"), "line 2: bv_score is 1,440, which is ambiguous"),
         (CLEAN.replace("\ta\n", '\t"a\n'), "after line 1: a quotation mark is not closed"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (b"PK\x03\x04\x14\x00\x81\xff", "no header line"),
     ],
 )
 def test_an_ambiguous_table_is_refused_with_its_place(tmp_path, content, message):
@@ -66,11 +70,33 @@ def test_a_label_with_its_prefix_keeps_its_zeros(tmp_path):
     assert scores(tmp_path, CLEAN.replace("sub-01", "sub-1"))[0] == (None, None)
 
 
-def test_updating_a_row_keeps_the_other_cells(tmp_path):
-    path = tmp_path / "participants.tsv"
-    path.write_text("participant_id\tBV Score\tdose\nsub-01\t6\t-0.50\n")
-    update_row(path, "participant_id", "sub-02", {"bv_score": 7, "age": 3})
-    assert path.read_text() == "participant_id\tBV Score\tdose\tage\nsub-01\t6\t-0.50\tn/a\nsub-02\t7\tn/a\t3\n"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("site", ["é", "Zürich", "São Paulo", "Ærø", "l’hôpital", "ÉÉ", "5 €", "œ"])
+def test_accents_in_a_short_table_survive_each_of_excels_encodings(tmp_path, site, encoding):
+    content = f"participant_id\tsite\r\nsub-01\t{site}\r\n".encode(encoding)
+    assert scores(tmp_path, content)[0] == (None, site)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_json_is_read_in_the_same_encodings(tmp_path, encoding):
+    (tmp_path / "a.json").write_text('{"Units": "µm²/ms"}', encoding)
+    assert read_json(tmp_path / "a.json") == {"Units": "µm²/ms"}
+
+
+@pytest.mark.parametrize("name", ["participants.csv", "Participants.xlsx", "participants.tsv.txt"])
+def test_a_table_saved_under_another_name_is_named(tmp_path, name):
+    (tmp_path / name).write_text(CLEAN)
+    with pytest.raises(DataError, match=f"{name}: .* save it as participants.tsv"):
+        read_keyed_rows(tmp_path / "participants.tsv", "participant_id", "sub-")
+    assert scores(tmp_path, CLEAN)[0] == (6.5, "a")
+
+
+def test_a_capped_age_is_a_number_wherever_it_is_read():
+    rows = [Row({"age": age, "grade": "89+"}) for age in ["89+", *map(str, range(50, 70))]]
+    assert Participant("01", [], rows[0]).age_years(None) == 89
+    _, values = cohort_values([Cells((row,)) for row in rows], ["age"])
+    assert values[0] == {"age": 89}
+    assert rows[0].text("grade") == "89+"
 
 
 def test_a_visits_cells_come_from_its_session_first_and_name_their_line():
