@@ -4,7 +4,7 @@ import argparse
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     facts.add_argument("--asl-order", choices=["control-first", "label-first"], help="of its alternating images")
     facts.add_argument("--field-strength", type=float, metavar="TESLA", help="of the ASL series' scanner")
     return execute(parser, _import, argv)
+
+
+def print_moves(set_aside: Mapping[Path, Path]) -> None:
+    for path, copy in set_aside.items():
+        print(f"Moved {path} to {copy}")
 
 
 def _number(text: str, low: float = -math.inf, high: float = math.inf) -> str:
@@ -127,8 +132,7 @@ def _import(arguments: argparse.Namespace) -> int:
         session_cells={name: given[name] for name in SESSION_COLUMNS if name in given},
     )
     imported = import_scans(arguments.bids_dir, request, arguments.overwrite)
-    for path, copy in imported.set_aside.items():
-        print(f"Moved {path} to {copy}")
+    print_moves(imported.set_aside)
     for path in imported.images:
         print(f"Imported {path}")
     folders = [str(arguments.bids_dir), str(arguments.bids_dir / "derivatives" / "brainrisk")]

@@ -8,6 +8,7 @@ from pathlib import Path
 import bidsapp
 from bidsapp.cli.analysis import build_parser, print_summary
 from bidsapp.cli.command import Parser, execute
+from bidsapp.cli.importer import print_moves
 from bidsapp.errors import DataError, MissingInputError, UsageError
 
 
@@ -46,7 +47,7 @@ def _lay_out(source: Path, bids: Path, overwrite: bool) -> bool:
     for label, folder in find_cases(source).items():
         try:
             for request in case_imports(label, folder):
-                import_scans(bids, request, overwrite)
+                print_moves(import_scans(bids, request, overwrite).set_aside)
         except (DataError, MissingInputError) as error:
             print(f"{folder.name} failed: {error}", file=sys.stderr)
             is_complete = False

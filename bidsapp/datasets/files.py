@@ -3,6 +3,7 @@
 import glob
 import json
 import logging
+import shutil
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,8 @@ def write_bytes(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         partial.write_bytes(content)
+        with suppress(OSError):  # the file is new, or its file system has no permissions
+            shutil.copymode(path, partial)
         with suppress(FileNotFoundError):  # a simultaneous writer finished first, and cleared up
             partial.replace(path)
     finally:

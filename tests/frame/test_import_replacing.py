@@ -60,6 +60,13 @@ def test_a_new_row_reads_like_the_others(bids, scan):
     assert (bids / "participants.tsv").read_bytes().decode() == table + "sub-01\t+/+\t89+\r\n"
 
 
+def test_a_private_table_stays_private(bids, scan):
+    assert imported(bids, "--t1w", scan(1)) == 0
+    (bids / "participants.tsv").chmod(0o600)
+    assert imported(bids, "--t1w", scan(1), "--age", 4) == 0
+    assert (bids / "participants.tsv").stat().st_mode & 0o777 == 0o600
+
+
 def test_an_age_is_written_in_the_tables_unit(bids, scan):
     write_json(bids / "participants.json", {"age": {"Units": "months"}})
     assert imported(bids, "--t1w", scan(1), "--age", 2.5) == 0
