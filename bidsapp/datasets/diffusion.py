@@ -7,13 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from bidsapp.datasets.files import read_bytes
+from bidsapp.datasets.adc_maps import check_adc_against_trace, check_adc_sidecar, find_adc_unit
+from bidsapp.datasets.files import read_text
 from bidsapp.datasets.index import Origin, Participant, Scan
-from bidsapp.datasets.nifti import read_header, read_image, read_series
-from bidsapp.errors import DataError, MissingInputError
-from bidsapp.imaging.diffusion import MIN_B_SPAN, Diffusion, can_give_adc, fit_diffusion
+from bidsapp.datasets.nifti import read_grid, read_header, read_image, read_series
+from bidsapp.errors import BrainriskError, DataError, MissingInputError, naming
+from bidsapp.imaging.diffusion import (
+    MIN_B_SPAN,
+    Diffusion,
+    can_give_adc,
+    fit_diffusion,
+    highest_fitted_b,
+    is_clinical,
+)
 from bidsapp.imaging.grids import resample
 from bidsapp.imaging.image import Image
+from bidsapp.imaging.odd_volumes import find_odd_volumes
 
 ORIGINS: tuple[Origin, ...] = ("given", "raw", "found")
 # What a file is, by its suffix or by the rec-, desc- or acq- label of a `_dwi` file.
@@ -22,9 +31,10 @@ OTHER_MAPS = {"fa", "colfa", "eadc", "expadc", "exp", "tensor"}
 # A map that was moved to one of these no longer fits the session's other diffusion files.
 ANATOMICAL_SPACES = {"t1w", "t2w", "flair"}
 MAX_B = 50_000
-# A scan's typical ADC, CSF and air included. Units that are rarely used need a value nearer to the brain's.
-COMMON_UNITS_MM2_S, PLAUSIBLE_ADC_MM2_S = (1.0, 1e-3, 1e-6, 1e6), (0.1e-3, 4e-3)
-RARE_UNITS_MM2_S, BRAIN_ADC_MM2_S = (1e-2, 1e-4, 1e-5, 1e-7), (0.5e-3, 2e-3)
+ACQUISITION_KEYS = {"EchoTime", "RepetitionTime", "PhaseEncodingDirection"}
+
+# Applied to each image as it is read, for headers that need mending.
+Mend = Callable[[Image], Image]
 
 
 def has_diffusion(participant: Participant) -> bool:
@@ -45,66 +55,63 @@ def find_diffusion(participant: Participant, session: str | None) -> dict[str, S
     """Scans by role: `dwi` (a raw series), `adc` and `trace`. The first has the grid; empty if there is none.
 
     An ADC from --derivatives comes before one computed from raw DWI, and that before any other ready map.
+    A series that was saved as several files goes on under `dwi_2`, `dwi_3`...
     """
     named = _named(participant, session)
     adc, trace = (next((scan for kind, scan in named if kind == wanted), None) for wanted in ("adc", "trace"))
-    unusable = []
-    for scan in (scan for kind, scan in named if kind == "dwi"):
-        if count_volumes(scan) > 1 and scan.companions("_dwi.bval") and can_give_adc(read_b_values(scan)):
+    series = [scan for kind, scan in named if kind == "dwi"]
+    for scan in sorted(series, key=lambda scan: not _is_preferred(scan, participant)):
+        if count_volumes(scan) > 1 and _b_value_files(scan) and can_give_adc(read_b_values(scan)):
             return {"dwi": scan} | ({"adc": adc} if adc and adc.origin == "given" else {})
-        unusable.append(scan)
-    trace = trace or next(filter(_may_be_trace, unusable), None)
-    if unusable and not adc and (not trace or count_volumes(trace) > 1):
-        b_values = sorted(set(read_b_values(unusable[0])))
-        raise DataError(f"{unusable[0].path}: an ADC needs b-values {MIN_B_SPAN} s/mm² apart, not {b_values}")
+    if not adc and (parts := _find_parts([scan for _, scan in named])):
+        return {"dwi" if number == 1 else f"dwi_{number}": scan for number, scan in enumerate(parts, 1)}
+    trace = trace or next(filter(_may_be_trace, series), None)
+    if series and not adc and (not trace or count_volumes(trace) > 1):
+        b_values = sorted(set(read_b_values(series[0])))
+        raise DataError(f"{series[0].path}: an ADC needs b-values {MIN_B_SPAN} s/mm² apart, not {b_values}")
     return {role: scan for role, scan in (("trace", trace), ("adc", adc)) if scan}
 
 
 def diffusion_facts(scans: Mapping[str, Scan]) -> dict[str, list[float]]:
-    """What `read_diffusion` takes from files other than the images."""
-    return {"b_values": read_b_values(scans["dwi"])} if "dwi" in scans else {}
+    """What `read_diffusion` takes from files other than the images. Raises if a sidecar belies its file's name."""
+    if "adc" in scans:
+        check_adc_sidecar(scans["adc"])
+    if "dwi" in scans:
+        return {"b_values": [b for scan in _parts(scans) for b in read_b_values(scan)]}
+    b = _trace_b(scans["trace"]) if "trace" in scans else None
+    return {"b_values": [b]} if b else {}
 
 
-def read_diffusion(
-    scans: Mapping[str, Scan], mend: Callable[[Image], Image] = lambda image: image
-) -> tuple[Diffusion, list[str]]:
-    """The images of `find_diffusion`'s scans on the grid of the first, and notes on what was converted.
-
-    `mend` is applied to each image as it is read, for headers that need it.
-    """
+def read_diffusion(scans: Mapping[str, Scan], mend: Mend = lambda image: image) -> tuple[Diffusion, list[str]]:
+    """The images of `find_diffusion`'s scans on the grid of the first, and notes on what was converted."""
     diffusion, notes = Diffusion(), list[str]()
     if "dwi" in scans:
-        diffusion = fit_diffusion(mend(_with_signal(read_series, scans["dwi"].path)), read_b_values(scans["dwi"]))
+        diffusion, notes = _fit_series(_parts(scans), mend)
     elif "trace" in scans:
-        diffusion = _split_trace(mend(_with_signal(read_series, scans["trace"].path)))
+        b = _trace_b(scans["trace"])
+        diffusion = _split_trace(mend(_read_with_signal(scans["trace"].path)))
+        diffusion = replace(diffusion, trace_b=b, adc_b=b)
     if "adc" in scans:
-        adc, notes = read_adc(scans["adc"].path)
-        adc = mend(adc)
-        if diffusion.trace and not adc.shares_grid(diffusion.trace):
-            adc = resample(adc, diffusion.trace)
-            if not adc.data.any():
-                raise DataError(f"{scans['adc'].path}: does not overlap the diffusion-weighted image")
-        diffusion = replace(diffusion, adc=adc)
+        adc, adc_notes = read_adc(scans["adc"].path)
+        with naming(scans["adc"].path):
+            diffusion = replace(diffusion, adc=_match_trace(mend(adc), diffusion.trace))
+        notes += adc_notes
     return diffusion, notes
 
 
 def read_adc(path: Path) -> tuple[Image, list[str]]:
     """In mm²/s, whatever power of ten the file is in, and a note if that was another."""
-    adc = _with_signal(read_image, path)
-    positive = adc.data[adc.data > 0]
-    # Interpolation leaves tiny values around a stripped brain.
-    typical = float(np.median(positive[positive > np.percentile(positive, 95) / 20]))
-    for units, (low, high) in ((COMMON_UNITS_MM2_S, PLAUSIBLE_ADC_MM2_S), (RARE_UNITS_MM2_S, BRAIN_ADC_MM2_S)):
-        for unit in units:
-            if low <= typical * unit <= high:
-                notes = [] if unit == 1 else [f"the ADC map was read in units of {unit:g} mm²/s"]
-                return adc.with_data(adc.data * np.float32(unit)), notes
-    raise DataError(f"{path}: its typical value, {typical:.3g}, is not a brain's ADC in any unit")
+    adc = read_image(path)
+    _check_signal(adc, path)
+    with naming(path):
+        unit = find_adc_unit(adc)
+    notes = [] if unit == 1 else [f"the ADC map was read in units of {unit:g} mm²/s"]
+    return adc.with_data(adc.data * np.float32(unit)), notes
 
 
 def read_b_values(scan: Scan) -> list[float]:
     """From the nearest `.bval`, one for each volume, in s/mm²."""
-    paths = scan.companions("_dwi.bval")
+    paths = _b_value_files(scan)
     if not paths:
         raise MissingInputError(f"{scan.path}: no .bval file, and no ADC map beside it")
     b_values = _parse_b_values(paths[-1])
@@ -119,9 +126,28 @@ def count_volumes(scan: Scan) -> int:
     return math.prod(read_header(scan.path).get_data_shape()[3:])
 
 
+def _b_value_files(scan: Scan) -> list[Path]:
+    return scan.companions(f"_{scan.suffix}.bval")
+
+
+def _own_b_values(scan: Scan) -> list[float]:
+    """From a readable `.bval` in its own folder, or else none. One further up may be a dummy, as in SOOP."""
+    paths = [path for path in _b_value_files(scan) if path.parent == scan.path.parent]
+    try:
+        return _parse_b_values(paths[-1]) if paths else []
+    except BrainriskError:
+        return []
+
+
+def _has_own_b_values(scan: Scan) -> bool:
+    """One for each volume."""
+    b_values = _own_b_values(scan)
+    return bool(b_values) and len(b_values) == count_volumes(scan)
+
+
 def _parse_b_values(path: Path) -> list[float]:
     try:
-        b_values = [float(word) for word in read_bytes(path).decode("utf-8-sig").replace(",", " ").split()]
+        b_values = [float(word) for word in read_text(path).replace(",", " ").split()]
     except ValueError as error:
         raise DataError(f"{path}: not a list of b-values ({error})") from error
     if not all(0 <= b <= MAX_B for b in b_values):
@@ -133,18 +159,94 @@ def _named(participant: Participant, session: str | None) -> Sequence[tuple[str,
     """Each diffusion file with its kind, best first. A derived `_dwi` counts only without a raw one (ISLES'24)."""
     named = []
     for scan in participant.find(session, "dwi", *KINDS, origins=ORIGINS):
-        labels = [scan.suffix, *(scan.entities.get(key, "") for key in ("reconstruction", "desc", "acquisition"))]
-        words = [label.lower() for label in labels]
-        if not OTHER_MAPS & set(words) and scan.entities.get("space", "").lower() not in ANATOMICAL_SPACES:
-            named.append((next((KINDS[word] for word in words if word in KINDS), "dwi"), scan))
+        if scan.space not in ANATOMICAL_SPACES and (kind := _kind(scan)):
+            named.append((kind, scan))
     has_raw = any(scan.origin == "raw" for _, scan in named)
     return [(kind, scan) for kind, scan in named if kind != "dwi" or scan.origin == "raw" or not has_raw]
 
 
+def _kind(scan: Scan) -> str | None:
+    """`dwi`, `trace` or `adc`; None for any other map. Labels are the user's choice, so b-values overrule them."""
+    labels = [scan.suffix, *(scan.entities.get(key, "") for key in ("reconstruction", "desc", "acquisition"))]
+    words = [label.lower() for label in labels]
+    if not (OTHER_MAPS | KINDS.keys()).intersection(words) or _is_series(scan):
+        return "dwi"
+    return None if OTHER_MAPS.intersection(words) else next(KINDS[word] for word in words if word in KINDS)
+
+
+def _is_series(scan: Scan) -> bool:
+    """Whether its nearest `.bval` can give an ADC, and has a value for each volume."""
+    paths = _b_value_files(scan)
+    try:
+        b_values = _parse_b_values(paths[-1]) if paths else []
+        return can_give_adc(b_values) and len(b_values) == count_volumes(scan)
+    except BrainriskError:
+        return False
+
+
+def _is_preferred(scan: Scan, participant: Participant) -> bool:
+    """A series at an unusual b-value yields to others, unless a mask was drawn on it."""
+    b_values = _own_b_values(scan)
+    masks = [each for each in participant.scans if each.is_users_mask and each.session == scan.session]
+    is_unusual = can_give_adc(b_values) and not is_clinical(highest_fitted_b(b_values))
+    return not is_unusual or any(map(scan.is_source_of, masks))
+
+
 def _may_be_trace(scan: Scan) -> bool:
-    """Unless its own `.bval` says that it is unweighted. One at the root may be a dummy."""
-    own = [path for path in scan.companions("_dwi.bval") if path.parent == scan.path.parent]
-    return not own or max(_parse_b_values(own[-1]), default=0) >= MIN_B_SPAN
+    """Unless its own `.bval` says that it is unweighted."""
+    return max(_own_b_values(scan), default=MIN_B_SPAN) >= MIN_B_SPAN
+
+
+def _trace_b(scan: Scan) -> float | None:
+    return max(_own_b_values(scan)) if _has_own_b_values(scan) and _may_be_trace(scan) else None
+
+
+def _find_parts(scans: Sequence[Scan]) -> list[Scan]:
+    """Files of one acquisition that give an ADC only together, such as one for each b-value; else none."""
+    listed = list(filter(_has_own_b_values, scans))
+    for weighted in filter(_may_be_trace, listed):
+        parts = [weighted, *(scan for scan in listed if scan != weighted and _is_same_acquisition(scan, weighted))]
+        if can_give_adc([b for scan in parts for b in _own_b_values(scan)]):
+            return parts
+    return []
+
+
+def _is_same_acquisition(scan: Scan, other: Scan) -> bool:
+    """Another echo time would change the signal as weighting does, and another direction the distortion."""
+    own, others = scan.metadata(), other.metadata()
+    return (
+        scan.entities.get("direction") == other.entities.get("direction")
+        and all(own[key] == others[key] for key in own.keys() & others.keys() & ACQUISITION_KEYS)
+        and read_grid(scan.path).shares_grid(read_grid(other.path))
+    )
+
+
+def _parts(scans: Mapping[str, Scan]) -> list[Scan]:
+    return [scan for role, scan in scans.items() if role.startswith("dwi")]
+
+
+def _fit_series(parts: Sequence[Scan], mend: Mend) -> tuple[Diffusion, list[str]]:
+    """Without the volumes that are not what their b-values say, each of which gets a note."""
+    series = mend(_read_with_signal(*(scan.path for scan in parts)))
+    b_values = np.concatenate([read_b_values(scan) for scan in parts])
+    odd = find_odd_volumes(series, b_values)
+    faults = [f"volume {index + 1} (b = {b_values[index]:g}) is {odd[index]}" for index in sorted(odd)]
+    if odd:
+        series, b_values = series.with_data(np.delete(series.data, list(odd), 3)), np.delete(b_values, list(odd))
+    if not can_give_adc(b_values):
+        raise DataError(f"{parts[0].path}: the images do not fit the .bval: {faults[0]}, and the rest give no ADC")
+    return fit_diffusion(series, b_values), [f"the DWI's {fault}, and was left out" for fault in faults]
+
+
+def _match_trace(adc: Image, trace: Image | None) -> Image:
+    """A ready map on the trace's grid, if it fits that image."""
+    if trace is None:
+        return adc
+    adc = adc if adc.shares_grid(trace) else resample(adc, trace)
+    if not adc.data.any():
+        raise DataError("does not overlap the diffusion-weighted image")
+    check_adc_against_trace(adc, trace)
+    return adc
 
 
 def _split_trace(series: Image) -> Diffusion:
@@ -155,8 +257,15 @@ def _split_trace(series: Image) -> Diffusion:
     return Diffusion(trace=series.with_data(series.data[..., is_weighted].mean(axis=-1)), b0=b0)
 
 
-def _with_signal(read: Callable[[Path], Image], path: Path) -> Image:
-    image = read(path)
+def _read_with_signal(*paths: Path) -> Image:
+    """The volumes of one or more files that share a grid, as a 4D image."""
+    series, *rest = map(read_series, paths)
+    if rest:
+        series = series.with_data(np.concatenate([each.data for each in (series, *rest)], axis=3))
+    _check_signal(series, paths[0])
+    return series
+
+
+def _check_signal(image: Image, path: Path) -> None:
     if image.data.max() <= max(image.data.min(), 0):
         raise DataError(f"{path}: the image is blank")
-    return image

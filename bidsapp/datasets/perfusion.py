@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from bidsapp.datasets.diffusion import count_volumes
+from bidsapp.datasets.dsc_timing import read_frame_timing
 from bidsapp.datasets.index import Origin, Participant, Scan
 from bidsapp.datasets.nifti import read_header, stored_axes
 from bidsapp.datasets.sidecars import MS_PER_S, Sidecar
-from bidsapp.errors import DataError
 
 DSC = "dsc"
 SERIES_SUFFIXES = ("dsc", "pwi", "4dpwi", "perf")
@@ -19,7 +19,7 @@ MAP_SUFFIXES = {
     "tmax": ("tmax",),
     "ttp": ("ttp",),
 }
-TR_RANGE_S, TE_RANGE_S = (0.2, 5.0), (0.005, 0.2)
+TE_RANGE_S = (0.005, 0.2)
 SECONDS_PER_UNIT = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ds": 0.1, "cs": 0.01, "ms": 0.001, "msec": 0.001}
 
 
@@ -41,9 +41,14 @@ def perfusion_facts(scans: dict[str, Scan]) -> dict[str, Any]:
         units = {name: (Sidecar(scan).text("Units") or "").lower() for name, scan in scans.items()}
         return {"seconds_per_unit": {n: SECONDS_PER_UNIT[u] for n, u in units.items() if u in SECONDS_PER_UNIT}}
     sidecar = Sidecar(scans[DSC])
-    tr_s = sidecar.seconds("RepetitionTime", *TR_RANGE_S) or _header_tr_s(sidecar)
-    te_s = sidecar.seconds("EchoTime", *TE_RANGE_S)
-    return {"tr_s": tr_s, "te_s": te_s, "slice_times_s": slice_times_s(sidecar, tr_s), "notes": sidecar.notes}
+    tr_s, frame_times_s = read_frame_timing(sidecar)
+    facts = {
+        "tr_s": tr_s,
+        "te_s": sidecar.seconds("EchoTime", *TE_RANGE_S),
+        "slice_times_s": slice_times_s(sidecar, tr_s),
+        "notes": sidecar.notes,
+    }
+    return facts | ({"frame_times_s": frame_times_s} if frame_times_s else {})
 
 
 def _series(participant: Participant, session: str | None) -> list[Scan]:
@@ -54,16 +59,6 @@ def _series(participant: Participant, session: str | None) -> list[Scan]:
 def _maps(participant: Participant, session: str | None, *origins: Origin) -> dict[str, Scan]:
     found = {name: participant.find(session, *ends, origins=origins) for name, ends in MAP_SUFFIXES.items()}
     return {name: scans[0] for name, scans in found.items() if scans}
-
-
-def _header_tr_s(sidecar: Sidecar) -> float:
-    """Exactly 1 is what software writes when it does not know."""
-    step = float(read_header(sidecar.scan.path)["pixdim"][4])
-    for tr_s in (step, step / MS_PER_S):
-        if step != 1 and TR_RANGE_S[0] <= tr_s <= TR_RANGE_S[1]:
-            sidecar.notes.append(f"the repetition time, {tr_s:g} s, is from the NIfTI header")
-            return tr_s
-    raise DataError(f"{sidecar.scan.path}: no RepetitionTime in its sidecar, and none in its header")
 
 
 def slice_times_s(sidecar: Sidecar, tr_s: float) -> list[Any] | None:

@@ -1,11 +1,12 @@
 """Outlines moved to the acute grid, a later session's through that session's scan."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from bidsapp.datasets.diffusion import Mend
 from bidsapp.datasets.index import Scan
 from bidsapp.datasets.nifti import read_mask, read_series
 from bidsapp.datasets.outlines import OUTLINE, SCAN
@@ -17,9 +18,6 @@ from bidsapp.imaging.registration import register
 MIN_SHARE_INSIDE = 0.2
 # So few slices on the acute grid were cut from scans that were aligned before.
 MAX_CUT_SLICES = 4
-
-# Applied to each image as it is read, for headers that need mending.
-Mend = Callable[[Image], Image]
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ def volume_ml(mask: Image) -> float:
     return int(np.count_nonzero(mask.data)) * mask.voxel_ml
 
 
+def correlation(x: Array, y: Array) -> float:
+    """Pearson's, between the values of two images; 0 if either is constant."""
+    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else 0.0
+
+
 def apply_affine(affine: Array, points: Array) -> Array:
     """Map points of shape (..., 3)."""
     return points @ affine[:3, :3].T + affine[:3, 3]

@@ -7,7 +7,9 @@ import pytest
 from bidsapp.datasets.index import Dataset
 from bidsapp.errors import DataError
 from bidsapp.imaging.image import Image
-from bidsapp.workflows.stroke.select import fits
+from bidsapp.workflows.stroke import StrokeOptions
+from bidsapp.workflows.stroke.select import fits, select
+from bidsapp.workflows.unused import list_unused
 from tests.stroke.helpers import select_case, write_files
 
 VOLUME, SERIES = Image(np.ones((4, 4, 3)), np.eye(4)), Image(np.ones((4, 4, 3, 12)), np.eye(4))
@@ -125,6 +127,36 @@ def test_labels_never_order_the_sessions(tmp_path):
         select_case(tmp_path)
     for option in ({"acute_session": "ses-1"}, {"outcome_session": "2"}):
         assert select_case(tmp_path, **option).follow_ups[0].session == "2"
+
+
+def arc_participant(root, *labels):
+    """DWI in these sessions, only b = 0 in another, and the chronic lesion drawn in a third. No times."""
+    t2w = "sub-1/ses-900/anat/sub-1_ses-900_acq-spc3_run-3_T2w"
+    unweighted = "sub-1/ses-800/dwi/sub-1_ses-800_dir-PA_dwi"
+    files = {f"{name}.nii.gz": VOLUME for name in (t2w, f"derivatives/a/{t2w}_desc-lesion_mask", unweighted)}
+    write_files(root, sessions(*labels) | files | {f"{unweighted}.bval": "0"})
+    return Dataset(root, validate=False).participant("1")
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "measured"),
+    [
+        (["412"], {}, ["412"]),
+        (["1076", "412"], {}, ["1076", "412"]),
+        (["1076", "412"], {"acute_session": "412"}, ["412"]),
+    ],
+)
+def test_arcs_sessions_are_each_measured_and_its_outline_is_no_outcome(tmp_path, labels, options, measured):
+    participant = arc_participant(tmp_path, *labels)
+    cases = select(participant, StrokeOptions(**options))
+    assert [case.visits[0].session for case in cases] == measured
+    assert not any(case.follow_ups for case in cases)
+    assert "chronic" in list_unused(participant, cases)[0].reason
+
+
+def test_an_outline_named_like_arcs_is_the_outcome_on_request(tmp_path):
+    (case,) = select(arc_participant(tmp_path, "412"), StrokeOptions(outcome_session="900"))
+    assert case.follow_ups[0].session == "900"
 
 
 def test_an_outline_is_aligned_through_the_scan_on_its_grid(tmp_path):

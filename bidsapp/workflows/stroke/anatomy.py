@@ -7,6 +7,7 @@ import numpy as np
 from bidsapp.datasets.diffusion import read_diffusion
 from bidsapp.datasets.nifti import read_mask
 from bidsapp.errors import DataError, naming
+from bidsapp.imaging.adc_likeness import has_dark_fluid
 from bidsapp.imaging.diffusion import CLINICAL_B, Diffusion
 from bidsapp.imaging.diffusion_lesion import Contrast, measure_contrast
 from bidsapp.imaging.epi_mask import find_brain, find_stripped_brain
@@ -108,6 +109,10 @@ def _check_contrast(visit: Visit, trace: Image | None, adc: Image | None, brain:
     if trace and adc:
         with naming(next(iter(scans.values())).path):
             _check_fluid_is_dark(*(each.data[brain.data] for each in (trace, adc)))
+    elif adc and has_dark_fluid(adc.data[brain.data & (adc.data > 0)]):
+        raise DataError(
+            f"{scans['adc'].path}: CSF is dark in it, as in an exponential ADC; give the ADC map itself"
+        )
 
 
 def _check_fluid_is_dark(trace: np.ndarray, adc: np.ndarray) -> None:

@@ -11,6 +11,7 @@ from bidsapp.datasets.perfusion import DSC
 from bidsapp.datasets.sidecars import MS_PER_S
 from bidsapp.errors import DataError, naming
 from bidsapp.imaging.dsc import Series, find_baseline, map_perfusion
+from bidsapp.imaging.frame_times import check_gaps, to_even_frames
 from bidsapp.imaging.grids import field_of_view, resample, resample_mask
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.masks import close, dilate, fill_holes, slices_with
@@ -63,13 +64,15 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
     findings += [Finding("pass", note) for note in facts["notes"]]
     if facts["slice_times_s"] is None:
         findings.append(Finding("pass", "no SliceTiming, so times may be off by half a repetition time"))
+    image, frame_times_s = read_series(path), np.array(facts.get("frame_times_s", ()))
+    if len(frame_times_s):
+        image = to_even_frames(image, frame_times_s, facts["tr_s"])
     # The echo time scales tissue and artery alike, so the maps do not need it.
-    series = Series(
-        read_series(path), facts["tr_s"], facts["te_s"] or 1.0, np.array(facts["slice_times_s"] or 0.0)
-    )
+    series = Series(image, facts["tr_s"], facts["te_s"] or 1.0, np.array(facts["slice_times_s"] or 0.0))
     given = read_mask(visit.scans["aif_mask"].path) if "aif_mask" in visit.scans else None
     with naming(path):
         bolus, baseline = find_baseline(series)
+        check_gaps(frame_times_s, series.tr_s, bolus)
         to_series = register(anatomy.reference, brain, baseline, REGISTRATION_MM)
         to_dwi = np.linalg.inv(to_series)
         own_brain = resample_mask(brain, baseline, to_dwi)
