@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 
-from bidsapp.datasets.index import Scan
 from bidsapp.datasets.sidecars import Sidecar
 from bidsapp.errors import DataError
 from bidsapp.imaging.adc_likeness import looks_exponential, looks_unweighted, sample_inner_head
@@ -31,9 +30,8 @@ def find_adc_unit(adc: Image) -> float:
     raise DataError(f"its typical value, {typical:.3g}, is not a brain's ADC in any unit")
 
 
-def check_adc_sidecar(scan: Scan) -> None:
+def check_adc_sidecar(sidecar: Sidecar) -> None:
     """Refuse a map that the scanner called something else."""
-    sidecar = Sidecar(scan)
     image_types = re.findall(r"\w+", (sidecar.text("ImageType") or "").upper())
     if {"EADC", "EXP", "FA"}.intersection(image_types):
         raise sidecar.error("ImageType", "so it is not an ADC map")

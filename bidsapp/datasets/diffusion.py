@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from bidsapp.datasets.adc_maps import check_adc_against_trace, check_adc_sidecar
 from bidsapp.datasets.files import read_text
 from bidsapp.datasets.index import Origin, Participant, Scan
 from bidsapp.datasets.nifti import read_grid, read_header, read_image, read_series
+from bidsapp.datasets.sidecars import Sidecar
 from bidsapp.errors import BrainriskError, DataError, MissingInputError, naming
 from bidsapp.imaging.diffusion import (
     MIN_B_SPAN,
@@ -72,14 +74,18 @@ def find_diffusion(participant: Participant, session: str | None) -> dict[str, S
     return {role: scan for role, scan in (("trace", trace), ("adc", adc)) if scan}
 
 
-def diffusion_facts(scans: Mapping[str, Scan]) -> dict[str, list[float]]:
+def diffusion_facts(scans: Mapping[str, Scan]) -> dict[str, Any]:
     """What `read_diffusion` takes from files other than the images. Raises if a sidecar belies its file's name."""
-    if "adc" in scans:
-        check_adc_sidecar(scans["adc"])
+    facts: dict[str, Any] = {}
     if "dwi" in scans:
-        return {"b_values": [b for scan in _parts(scans) for b in read_b_values(scan)]}
-    b = _trace_b(scans["trace"]) if "trace" in scans else None
-    return {"b_values": [b]} if b else {}
+        facts["b_values"] = [b for scan in _parts(scans) for b in read_b_values(scan)]
+    elif "trace" in scans and (b := _trace_b(scans["trace"])):
+        facts["b_values"] = [b]
+    if "adc" in scans:
+        sidecar = Sidecar(scans["adc"])
+        check_adc_sidecar(sidecar)
+        facts["adc_factor"] = sidecar.map_factor()
+    return facts
 
 
 def read_diffusion(scans: Mapping[str, Scan], mend: Mend = lambda image: image) -> tuple[Diffusion, list[str]]:
@@ -92,21 +98,22 @@ def read_diffusion(scans: Mapping[str, Scan], mend: Mend = lambda image: image) 
         diffusion = _split_trace(mend(_read_with_signal(scans["trace"].path)))
         diffusion = replace(diffusion, trace_b=b, adc_b=b)
     if "adc" in scans:
-        adc, adc_notes = read_adc(scans["adc"].path)
+        adc, adc_notes = read_adc(scans["adc"])
         with naming(scans["adc"].path):
             diffusion = replace(diffusion, adc=_match_trace(mend(adc), diffusion.trace))
         notes += adc_notes
     return diffusion, notes
 
 
-def read_adc(path: Path) -> tuple[Image, list[str]]:
-    """In mm²/s, whatever power of ten the file is in, and a note if that was another."""
-    adc = read_image(path)
-    _check_signal(adc, path)
-    with naming(path):
+def read_adc(scan: Scan) -> tuple[Image, list[str]]:
+    """In mm²/s, whatever scale the file is on, and notes on what was converted."""
+    adc, sidecar = read_image(scan.path), Sidecar(scan)
+    _check_signal(adc, scan.path)
+    adc = adc.with_data(adc.data * np.float32(sidecar.map_factor()))
+    with naming(scan.path):
         unit = find_adc_unit(adc)
     notes = [] if unit == 1 else [f"the ADC map was read in units of {unit:g} mm²/s"]
-    return adc.with_data(adc.data * np.float32(unit)), notes
+    return adc.with_data(adc.data * np.float32(unit)), sidecar.notes + notes
 
 
 def read_b_values(scan: Scan) -> list[float]:

@@ -4,26 +4,35 @@ import math
 
 import numpy as np
 
+from bidsapp.datasets.dicom_timing import FRAME_TIMES, with_volume_timing
 from bidsapp.datasets.diffusion import count_volumes
 from bidsapp.datasets.nifti import read_header
 from bidsapp.datasets.sidecars import MS_PER_S, Sidecar
-from bidsapp.errors import DataError
+from bidsapp.errors import DataError, naming
+from bidsapp.imaging.image import Array
 
 TR_RANGE_S = (0.2, 5.0)
-# BIDS' list of the volumes' times, and dcm2niix's.
-TIME_LISTS = ("VolumeTiming", "FrameTimesStart")
+VOLUME_TIMING = "VolumeTiming"
 # Steps that differ by less than this share are the same.
 STEP_TOLERANCE = 0.02
 
 
 def read_frame_timing(sidecar: Sidecar) -> tuple[float, list[float] | None]:
     """The usual time between frames in seconds, and each frame's time from the first if they are uneven."""
-    key = next((key for key in TIME_LISTS if sidecar.numbers(key)), None)
-    return _listed_timing(sidecar, key) if key else (_repetition_time_s(sidecar), None)
+    if FRAME_TIMES in sidecar.values and VOLUME_TIMING not in sidecar.values:
+        count = count_volumes(sidecar.scan)
+        with naming(sidecar.scan.path):
+            timing = with_volume_timing(sidecar.values, count)
+        # Beside time stamps, the header has only their mean step.
+        times = timing.get(VOLUME_TIMING) or np.arange(count) * timing["RepetitionTime"]
+        return _listed_timing(sidecar, FRAME_TIMES, np.array(times))
+    if listed := sidecar.numbers(VOLUME_TIMING):
+        return _listed_timing(sidecar, VOLUME_TIMING, np.array(listed))
+    return _repetition_time_s(sidecar), None
 
 
-def _listed_timing(sidecar: Sidecar, key: str) -> tuple[float, list[float] | None]:
-    times, count = np.array(sidecar.numbers(key)), count_volumes(sidecar.scan)
+def _listed_timing(sidecar: Sidecar, key: str, times: Array) -> tuple[float, list[float] | None]:
+    count = count_volumes(sidecar.scan)
     if len(times) != count:
         raise sidecar.error(key, f"with {len(times)} times for {count} volumes")
     if count < 2 or np.diff(times).min() <= 0:

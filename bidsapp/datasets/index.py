@@ -11,7 +11,16 @@ from typing import Any, Literal, Self
 from bidsapp.datasets.entities import Filter, parse_entities, read_filters
 from bidsapp.datasets.files import read_json
 from bidsapp.datasets.nifti import share_lattice
-from bidsapp.datasets.tables import NUMBER, Cells, Row, column_name, find_row, read_keyed_rows, read_rows
+from bidsapp.datasets.tables import (
+    NUMBER,
+    Cells,
+    Row,
+    column_name,
+    find_row,
+    read_keyed_rows,
+    read_rows,
+    saved_copies,
+)
 from bidsapp.errors import BrainriskError, DataError, InvalidBidsError, MissingInputError, UsageError
 
 GENERATOR = "brainrisk"
@@ -104,7 +113,7 @@ class Scan:
 
 @dataclass(frozen=True)
 class Unused:
-    """An image that was found in the dataset at `root` and not used."""
+    """A file that was found in the dataset at `root` and not used."""
 
     path: Path
     root: Path
@@ -126,7 +135,7 @@ class Participant:
     dictionary: Path | None = None
     # Their folder in the raw dataset.
     folder: Path | None = None
-    # Their images that are not among `scans`.
+    # Their images that are not among `scans`, and tables that are not read.
     skipped: Sequence[Unused] = ()
 
     @property
@@ -219,6 +228,7 @@ class Dataset:
         if validate:
             _check_description(root)
         self.rows = read_keyed_rows(root / "participants.tsv", "participant_id", "sub-")
+        self._table_copies = self._unread_copies(root / "participants.tsv")
         self._images_by_label: dict[str, tuple[list[Scan], list[Unused]]] = {}
         if not self.labels:
             raise InvalidBidsError(f"{root}: no sub-<label> folders; brainrisk-import makes a dataset from scans")
@@ -252,7 +262,7 @@ class Dataset:
             read_keyed_rows(sessions_table, "session_id", "ses-"),
             dictionary if dictionary.exists() else None,
             sessions_table.parent,
-            skipped,
+            [*skipped, *self._table_copies, *self._unread_copies(sessions_table)],
         )
 
     def check_name(self, scan: Scan) -> None:
@@ -292,6 +302,9 @@ class Dataset:
                 skipped += [Unused(path, root, reason) for path in _image_files(root, label)]
             self._images_by_label[label] = [_located(scan, scans) for scan in scans], skipped
         return self._images_by_label[label]
+
+    def _unread_copies(self, table: Path) -> list[Unused]:
+        return [Unused(path, self.root, f"only {table.name} is read") for path in saved_copies(table)]
 
     def _exclusion(self, scan: Scan) -> str | None:
         if self.sessions and scan.session not in self.sessions:

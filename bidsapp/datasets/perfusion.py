@@ -36,11 +36,21 @@ def find_perfusion(participant: Participant, session: str | None) -> dict[str, S
 
 
 def perfusion_facts(scans: dict[str, Scan]) -> dict[str, Any]:
-    """What the stages need from the sidecars: a series' timing, or the unit of each map that states one."""
-    if DSC not in scans:
-        units = {name: (Sidecar(scan).text("Units") or "").lower() for name, scan in scans.items()}
-        return {"seconds_per_unit": {n: SECONDS_PER_UNIT[u] for n, u in units.items() if u in SECONDS_PER_UNIT}}
-    sidecar = Sidecar(scans[DSC])
+    """What the stages need from the sidecars: a series' timing, or the scale and any stated unit of each map."""
+    return _series_facts(Sidecar(scans[DSC])) if DSC in scans else _map_facts(scans)
+
+
+def _map_facts(scans: dict[str, Scan]) -> dict[str, Any]:
+    sidecars = {name: Sidecar(scan) for name, scan in scans.items()}
+    units = {name: (sidecar.text("Units") or "").lower() for name, sidecar in sidecars.items()}
+    return {
+        "seconds_per_unit": {name: SECONDS_PER_UNIT[u] for name, u in units.items() if u in SECONDS_PER_UNIT},
+        "map_factors": {name: sidecar.map_factor() for name, sidecar in sidecars.items()},
+        "notes": [note for sidecar in sidecars.values() for note in sidecar.notes],
+    }
+
+
+def _series_facts(sidecar: Sidecar) -> dict[str, Any]:
     tr_s, frame_times_s = read_frame_timing(sidecar)
     facts = {
         "tr_s": tr_s,

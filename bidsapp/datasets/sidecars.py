@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from bidsapp.datasets.index import Scan
-from bidsapp.errors import DataError
+from bidsapp.datasets.nifti import read_header
+from bidsapp.datasets.philips import display_factor
+from bidsapp.errors import BrainriskError, DataError
 
 MS_PER_S = 1000
 
@@ -55,6 +57,17 @@ class Sidecar:
             raise self.error(key, f"outside {low_s:g} to {high_s:g} s")
         self.notes.append(f"{key} {value:g} was read as milliseconds")
         return value / MS_PER_S
+
+    def map_factor(self) -> float:
+        """What brings a ready map to the values that the scanner displays, which alone have the map's unit."""
+        try:
+            read_header(self.scan.path)
+        except BrainriskError:  # the stage that reads the file says what is wrong with it
+            return 1.0
+        factor = display_factor(self.scan.path, self.values)
+        if factor != 1:
+            self.notes.append(f"{self.scan.path.name} was brought to Philips' displayed values (×{factor:.4g})")
+        return factor
 
     def error(self, key: str, fault: str) -> DataError:
         return DataError(f"{self.scan.path}: {key} in its sidecar is {self.values.get(key)!r:.60}, {fault}")

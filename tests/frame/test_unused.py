@@ -49,6 +49,11 @@ def test_only_the_repeat_that_lost_is_listed_and_the_winner_is_named(tmp_path):
     assert reasons(tmp_path, {earlier: VOLUME}) == {earlier: "sub-1_ses-a_run-2_ADC.nii.gz is used instead"}
 
 
+def test_a_table_that_was_saved_under_another_name_is_listed(tmp_path):
+    tables = dict.fromkeys(["bids/participants.tsv", "bids/participants.csv"], "participant_id\nsub-1\n")
+    assert reasons(tmp_path, tables) == {"bids/participants.csv": "only participants.tsv is read"}
+
+
 def test_what_the_flags_leave_out_is_listed(tmp_path):
     other, early = (f"bids/sub-1/ses-{s}/sub-1_ses-{s}_run-1_T2w.nii.gz" for s in "ba")
     files = {other: VOLUME, early: VOLUME, "filter.json": {"t2w": {"run": 2}}}

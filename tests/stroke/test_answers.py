@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -71,6 +72,20 @@ def test_without_an_adc_at_a_usual_b_value_there_is_no_620_volume_and_no_verdict
     assert result.metrics["hypoperfusion_ml"] > 70 and (b is None or f"b = {b} is not comparable" in notes(result))
     assert (result.metrics["adc_below_620_ml"], result.metrics["target_mismatch"]) == (None, None)
     assert "profile was not assessed" in answer(result, None).detail
+
+
+def test_philips_maps_on_the_converters_scale_read_as_displayed(tmp_path, files, result):
+    write_files(tmp_path, files)
+    for name, rescale_slope in ((f"{DWI}_ADC", 1e-6), ("sub-1/perf/sub-1_tmax", 0.01)):
+        image, scale_slope = files[f"{name}.nii.gz"], 160
+        nifti = nib.Nifti1Image(np.round(image.data / rescale_slope).astype(np.int16), image.affine)
+        nifti.header.set_slope_inter(1 / scale_slope, 0)
+        nifti.to_filename(tmp_path / f"{name}.nii.gz")
+        slopes = {"PhilipsRescaleSlope": rescale_slope, "PhilipsScaleSlope": scale_slope}
+        write_files(tmp_path, {f"{name}.json": slopes})
+    converted = measure(tmp_path)
+    for metric in ("adc_below_620_ml", "hypoperfusion_ml"):
+        assert converted.metrics[metric] == pytest.approx(result.metrics[metric], rel=0.01)
 
 
 def test_without_perfusion_nothing_is_said_to_be_absent_or_done(tmp_path, files):

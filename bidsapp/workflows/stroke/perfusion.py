@@ -52,6 +52,7 @@ class PerfusionMaps:
 
 def measure_perfusion(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> PerfusionMaps | None:
     """None without perfusion scans. Raises if they fail a check."""
+    findings += [Finding("pass", note) for note in visit.facts["notes"]]
     if DSC in visit.scans:
         return _from_series(visit, anatomy, findings)
     if visit.scans.keys() & set(PERFUSION_MAPS):
@@ -61,7 +62,6 @@ def measure_perfusion(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -
 
 def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> PerfusionMaps:
     path, facts, brain = visit.scans[DSC].path, visit.facts, anatomy.brain
-    findings += [Finding("pass", note) for note in facts["notes"]]
     if facts["slice_times_s"] is None:
         findings.append(Finding("pass", "no SliceTiming, so times may be off by half a repetition time"))
     image, frame_times_s = read_series(path), np.array(facts.get("frame_times_s", ()))
@@ -130,7 +130,7 @@ def _series_steps(visit: Visit) -> list[str]:
 
 def _from_maps(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> PerfusionMaps:
     brain = anatomy.brain
-    ready = {name: read_image(visit.scans[name].path) for name in PERFUSION_MAPS if name in visit.scans}
+    ready = {name: _read_map(visit, name) for name in PERFUSION_MAPS if name in visit.scans}
     guide, to_guide = _align_maps(ready, anatomy, findings)
     maps, covered = {}, brain.data.copy()
     for name, image in ready.items():
@@ -148,6 +148,11 @@ def _from_maps(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Perfu
     maps = {name: each.with_data(each.data * covered) for name, each in maps.items()}
     steps = ["ready_maps"] if to_guide is None else ["ready_maps", "alignment"]
     return PerfusionMaps(maps, brain.with_data(covered), steps)
+
+
+def _read_map(visit: Visit, name: str) -> Image:
+    image = read_image(visit.scans[name].path)
+    return image.with_data(image.data * np.float32(visit.facts["map_factors"][name]))
 
 
 def _with_values(maps: dict[str, Image], brain: Image) -> Array:
