@@ -1,19 +1,21 @@
 """The occluded side over an animal's time points, the user's own masks, and what the report claims."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from bidsapp.datasets.index import Dataset
+from bidsapp.datasets.index import Dataset, Participant
 from bidsapp.datasets.nifti import write_image
 from bidsapp.datasets.tables import write_table
-from bidsapp.fate.names import FINAL
-from bidsapp.workflows.contract import Context
+from bidsapp.fate.names import BRAIN, FINAL
+from bidsapp.workflows.contract import Context, Member
 from bidsapp.workflows.rodent import CORE, NORMAL, TISSUE_TYPES, RodentOptions
 from bidsapp.workflows.rodent.methods import imaging_steps
 from bidsapp.workflows.rodent.outcome import outcome
 from bidsapp.workflows.rodent.report import answer
+from bidsapp.workflows.rodent.samples import gather_herd
 from bidsapp.workflows.rodent.select import select
 from tests.rodent.herd import measure
 
@@ -100,3 +102,15 @@ def test_a_users_core_and_final_masks_are_taken_as_they_are(cohort, scan, tmp_pa
     (added,) = outcome(case, measure(scan, derivatives=options.derivatives), Context(options, 0))
     assert np.array_equal(added.images[FINAL].data, final.data)
     assert added.metrics["mask_source"] == "lesion, final"
+
+
+def test_infarct_beyond_the_brain_mask_counts_as_missed(cohort, scan):
+    (result,) = measure(scan, slices=("1-4",))
+    core = cohort.truth["01"][30].mask(cohort.truth["01"][30].state.core)
+    final = core.with_data(np.roll(core.data, 10, axis=0))
+    assert (final.data & ~result.images[BRAIN].data)[:, :4].sum() > 50
+    outlined = replace(
+        result, images=result.images | {FINAL: final}, details=result.details | {"outline_minutes": None}
+    )
+    (sample,) = gather_herd([Member(Participant("01", []), [outlined])], RodentOptions()).samples
+    assert sample.outcome_mm3 == pytest.approx(final.data[:, :4].sum() * sample.voxel_mm3)

@@ -12,6 +12,7 @@ from bidsapp.fate.names import FINAL
 from bidsapp.fate.voxels import stack_columns, voxel_values
 from bidsapp.imaging.grids import resample, resample_mask
 from bidsapp.imaging.image import Array, Image
+from bidsapp.imaging.in_plane import plane_axes
 from bidsapp.imaging.rodent_scale import true_size, voxel_mm3
 from bidsapp.workflows.contract import Member, Result
 from bidsapp.workflows.rodent import (
@@ -42,7 +43,7 @@ class Sample:
     infarcted: Array
     # All but those that `--exclude-edge-mm` leaves out.
     trainable: Array
-    # Infarcted voxels outside the territory, which no table can call.
+    # Infarcted voxels of the analysed slices outside the territory, which no table can call.
     missed: int
 
     @property
@@ -187,6 +188,7 @@ def _later_core(result: Result, last: Result) -> Array:
 def _sample(result: Result, final: Array, edge_mm: float) -> Sample:
     territory, types = result.images[TERRITORY], result.images[TISSUE_TYPES]
     edge = near_edge(true_size(territory.with_data(final)), edge_mm)
+    analysed_slices = types.data.any(axis=plane_axes(types), keepdims=True)
     return Sample(
         result,
         territory,
@@ -194,5 +196,5 @@ def _sample(result: Result, final: Array, edge_mm: float) -> Sample:
         voxel_values(types, territory).astype(np.uint8),
         final[territory.data],
         ~edge.data[territory.data],
-        int(np.count_nonzero(final & (types.data > 0) & ~territory.data)),
+        int(np.count_nonzero(final & analysed_slices & ~territory.data)),
     )
