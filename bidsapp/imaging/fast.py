@@ -20,13 +20,20 @@ def segment_with_fast(image: Image, brain: Image, contrast: str) -> Image:
     printed: list[str] = []
     log = {"tee": False, "stdout": printed.append, "stderr": printed.append}
     try:
-        outputs = fast([stripped], out=LOAD, log=log, **settings)
+        segmentation = fast([stripped], out=LOAD, log=log, **settings).get("out_seg")
     except RuntimeError as error:
-        raise DataError(f"FSL FAST failed: {' '.join(' '.join([*printed, str(error)]).split())}") from error
-    classes = np.asarray(outputs["out_seg"].dataobj).astype(np.intp) * brain.data
+        raise _failure(*printed, str(error)) from error
+    if segmentation is None:
+        raise _failure(*printed, "it wrote no segmentation")
+    classes = np.asarray(segmentation.dataobj).astype(np.intp) * brain.data
     # FAST's numbering depends on the image type, so name its classes by their brightness.
     counts = np.bincount(classes.ravel(), minlength=4)[1:]
     means = np.bincount(classes.ravel(), image.data.ravel(), minlength=4)[1:] / np.maximum(counts, 1)
     names = np.zeros(4, np.uint8)
     names[1 + np.argsort(means)] = LABELS[contrast]
     return image.with_data(names[classes])
+
+
+def _failure(*texts: str) -> DataError:
+    words = " ".join(texts).split()
+    return DataError(f"FSL FAST failed: {' '.join(words)}")

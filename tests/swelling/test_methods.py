@@ -38,10 +38,10 @@ def test_a_failed_check_ends_the_methods():
     assert "SyN" in methods and "N4" not in methods
 
 
-@pytest.mark.parametrize("redirection", ["", ">&2"])
-def test_fasts_own_error_is_passed_on(redirection, tmp_path, monkeypatch):
+@pytest.mark.parametrize("ending", ["; exit 1", ">&2; exit 1", "; exit 0"])
+def test_fasts_own_error_is_passed_on(ending, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/fast").write_text(f"#!/bin/sh\necho Not enough classes detected {redirection}\nexit 1\n")
+    (tmp_path / "bin/fast").write_text(f"#!/bin/sh\necho Not enough classes detected {ending}\n")
     (tmp_path / "bin/fast").chmod(0o755)
     monkeypatch.setenv("FSLDIR", str(tmp_path))
     from bidsapp.imaging.fast import segment_with_fast
