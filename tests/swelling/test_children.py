@@ -98,7 +98,7 @@ def scored(**cells):
 
 
 @pytest.mark.parametrize(
-    "names", [("_1", "_2"), ("_a", "_b"), ("_rater1", "_reader_2"), ("_r1", "_rater_banda"), ("_smith", "_jk")]
+    "names", [("_1", "_2"), ("_a", "_b"), ("_rater1", "_reader_2"), ("_r1", "_rater_banda"), ("_smith", "_rb")]
 )
 def test_raters_give_their_median_whatever_their_summary_says(names):
     score, notes = scored(**dict(zip(names, "67", strict=True)), **{"": "3", "_mean": "1", "_followup": None})

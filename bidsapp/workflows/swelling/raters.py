@@ -8,9 +8,9 @@ from bidsapp.errors import DataError
 from bidsapp.workflows.swelling import SCORE
 
 PREFIX = f"{SCORE}_"
-ROLE = "rater|reader|radiologist|observer|reviewer|expert|doctor|dr"
+ROLE = "rater|reader|grader|scorer|observer|reviewer|expert|(neuro)?radiologist|doctor|dr"
 # After the prefix: 1, b, r2, reader_3 or rater_banda.
-MARKED_RATER = re.compile(rf"(({ROLE}|r|rad|obs)_?)?(\d{{1,2}}|[a-z])|({ROLE})_\w+")
+MARKED_RATER = re.compile(rf"(({ROLE}|r|rad|obs)_?)?\d{{1,3}}|(({ROLE})_?)?[a-z]|({ROLE})_\w+")
 PERSONAL_NAME = re.compile(r"[^\W\d]+")
 # Computed from the raters' scores, so they add nothing.
 SUMMARIES = {"median", "mean", "average", "avg", "sd", "std"}
