@@ -80,7 +80,10 @@ def read_perfusion(visit: Visit, options: RodentOptions) -> Perfusion:
         if "cbf" in types:
             ready.append((scan, types))
     if quantified:
-        return Perfusion(quantified, [Finding("warn", text) for text in obstacles])
+        findings = [Finding("warn", text) for text in obstacles]
+        if spare := visit.scans.get(READY_CBF):
+            findings.append(Finding("pass", f"{spare.path.name} was not used, as the ASL gives the CBF"))
+        return Perfusion(quantified, findings)
     if ready:
         return Perfusion([_Run(scan, read_means(scan, types)["cbf"]) for scan, types in ready])
     if READY_CBF in visit.scans:

@@ -48,7 +48,8 @@ class TimePoint:
     def tissue_types(self, occluded: str = "none", use_flow: bool = True) -> TissueTypes:
         """Classify the tissue, against the hemisphere opposite `occluded` or else the one that looks healthier.
 
-        A user's ventricles are kept out with the CSF. Their tissue types replace ours, and their lesion the core.
+        A user's ventricles are kept out with the CSF. Their tissue types replace ours; else their lesion
+        replaces the core.
         """
         assert self.diffusion.adc is not None
         maps = {"adc": self.diffusion.adc}
@@ -61,7 +62,7 @@ class TimePoint:
         labels = types.labels.data
         if GIVEN_TYPES in self.drawn:
             labels = self.drawn[GIVEN_TYPES].data * brain.data
-        if LESION_MASK in self.drawn:
+        elif LESION_MASK in self.drawn:
             others = np.minimum(labels, MISMATCH if "cbf" in maps else NORMAL)
             labels = np.where(self.drawn[LESION_MASK].data & brain.data, CORE, others)
         return replace(types, labels=brain.with_data(labels.astype(np.uint8)))
