@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from bidsapp.datasets.files import read_json, write_json
 from bidsapp.datasets.hashes import hash_file
-from bidsapp.datasets.nifti import encode_image, read_image, read_mask, stored_axes
+from bidsapp.datasets.nifti import read_image, read_mask
 from bidsapp.datasets.set_aside import set_aside
 from bidsapp.errors import BrainriskError
 from bidsapp.imaging.image import GRID_TOLERANCE_MM, Image
@@ -45,7 +45,7 @@ class Stamp(BaseModel):
         """Whether the file holds the same labels at the same places, however it is coded and compressed."""
         if hash_file(path) == self.file_hash:
             return True
-        labels = _read_labels(path)
+        labels = read_labels(path)
         if labels is None or self.affine is None:
             return False
         is_in_place = np.allclose(labels.affine, self.affine, atol=GRID_TOLERANCE_MM)
@@ -73,24 +73,13 @@ def add_stamp(path: Path, stamp: Stamp) -> None:
     write_json(sidecar, (read_json(sidecar) if sidecar.exists() else {}) | {STAMP_KEY: stamp.model_dump()})
 
 
-def stamp_from_size(path: Path, size: int | None, scan_hash: str | None) -> Stamp:
-    """The stamp of a mask of which only the size in bytes was recorded; one that matches nothing if it is edited.
-
-    Encoding the same labels again gives that size, whichever program saved them last. There is no size if the
-    run was stopped while it wrote.
-    """
-    labels = _read_labels(path)
-    if labels is not None:
-        content, encoded = path.read_bytes(), encode_image(labels, stored_axes(path))
-        if size in (len(content), len(encoded)) or (size is None and content == encoded):
-            return Stamp.of(content, labels, scan_hash)
-    return Stamp(scan_hash=scan_hash)
-
-
-def is_in_our_encoding(path: Path) -> bool:
-    """Whether no other program has saved this mask."""
-    labels = _read_labels(path)
-    return labels is not None and encode_image(labels, stored_axes(path)) == path.read_bytes()
+def read_labels(path: Path) -> Image | None:
+    """A mask or a segmentation as uint8; None if the file cannot be read."""
+    try:
+        image = read_image(path) if "_dseg." in path.name else read_mask(path)
+    except BrainriskError:
+        return None
+    return image.with_data(np.rint(image.data).astype(np.uint8))
 
 
 def saved_copies(path: Path) -> list[Path]:
@@ -114,15 +103,6 @@ def remove_mask(out_dir: Path, path: Path) -> None:
     for other in saved_copies(path):
         set_aside(out_dir, other)
     sidecar_path(path).unlink(missing_ok=True)
-
-
-def _read_labels(path: Path) -> Image | None:
-    """As uint8; None if the file cannot be read."""
-    try:
-        image = read_image(path) if "_dseg." in path.name else read_mask(path)
-    except BrainriskError:
-        return None
-    return image.with_data(np.rint(image.data).astype(np.uint8))
 
 
 def _voxel_hash(image: Image) -> str:

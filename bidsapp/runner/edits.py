@@ -10,6 +10,7 @@ from bidsapp.datasets.hashes import hash_file
 from bidsapp.datasets.index import Unused
 from bidsapp.datasets.set_aside import set_aside
 from bidsapp.runner.store import Store
+from bidsapp.runner.unstamped import infer_stamps
 from bidsapp.workflows import Workflow
 from bidsapp.workflows.contract import Case, Finding
 
@@ -31,7 +32,7 @@ class Edit:
 
 def find_edits(workflow: Workflow, store: Store, stems: Iterable[str]) -> list[Edit]:
     """The edited masks of these visits."""
-    edits, inferred = [], store.inferred_stamps()
+    edits, inferred = [], infer_stamps(store)
     for stem, path in _mask_paths(workflow, store, stems):
         stamp = read_stamp(path) or inferred.get(path)
         if edited := find_edit(path, stamp):

@@ -17,6 +17,7 @@ from bidsapp.runner.edits import set_edits_aside
 from bidsapp.runner.plan import Job, PlannedCase, Run, outdated_cases
 from bidsapp.runner.publish import publish_failure, publish_metrics, publish_report
 from bidsapp.runner.store import CASE_STAGES, Manifest, Stage, Store, StoredResult
+from bidsapp.runner.unstamped import stamp_masks
 from bidsapp.runner.workers import spare_cpu_map
 from bidsapp.workflows.contract import Case, Context, Finding, Result
 
@@ -25,6 +26,7 @@ def process_participant(run: Run, job: Job, cpus: int) -> Manifest:
     """Bring a participant's results up to date, and return the manifest of the report."""
     store = run.store(job.participant_id)
     with store.locked():
+        stamp_masks(store)
         store.discard(job.participant_id, "report")
         if run.options.overwrite:
             set_edits_aside(run.workflow, store, job.cells)

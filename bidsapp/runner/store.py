@@ -91,7 +91,6 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
             remove_partial_files(self.folder.parent)
-            self._stamp_masks()
             yield
 
     def cases(self) -> list[str]:
@@ -121,9 +120,9 @@ class Store:
         manifest = self.read(case, "extract")
         return {result.session for result in manifest.results} if manifest else set()
 
-    def inferred_stamps(self) -> dict[Path, edits.Stamp]:
-        """For the masks of an earlier release, which have none until this participant is next locked."""
-        return dict(self._infer_stamps())
+    def is_own(self, name: str) -> bool:
+        """Whether a path from a manifest is this participant's."""
+        return name.startswith(self.participant_id) and ".." not in Path(name).parts
 
     def place_for(self, path: Path) -> Path:
         """Where a stage's image goes. Beside an edited mask, which stays, ours lies among the manifests."""
@@ -158,10 +157,10 @@ class Store:
         for stage in reversed(stages):
             manifest = self.read(case, stage)
             outputs = manifest.outputs if manifest else {}
-            sizes = {self.out_dir / name: size for name, size in outputs.items() if self._is_own(name)}
+            sizes = {self.out_dir / name: size for name, size in outputs.items() if self.is_own(name)}
             # A mask's sidecar goes or stays with it.
-            stamps = {edits.sidecar_path(path) for path in sizes if edits.is_mask_path(path)}
-            for path in sizes.keys() - stamps:
+            sidecars = {edits.sidecar_path(path) for path in sizes if edits.is_mask_path(path)}
+            for path in sizes.keys() - sidecars:
                 self._remove(path, sizes[path])
             self._path(case, stage).unlink(missing_ok=True)
 
@@ -187,31 +186,6 @@ class Store:
     def _path(self, case: str, stage: Stage) -> Path:
         return self.folder / f"{case}_{self.workflow}-{stage}.json"
 
-    def _infer_stamps(self) -> Iterator[tuple[Path, edits.Stamp]]:
-        """The masks that manifests of version 1 list, with the stamp that they would have had."""
-        for case in self.cases():
-            extract = self.read(case, "extract")
-            if extract is None or extract.format_version > 1:
-                continue
-            for manifest in filter(None, (self.read(case, stage) for stage in CASE_STAGES)):
-                for result in manifest.results:
-                    for name in filter(self._is_own, result.images.values()):
-                        path = self.out_dir / name
-                        if edits.is_mask_path(path) and path.is_file() and not edits.read_stamp(path):
-                            scan_hash = extract.recipe.scan_hash(result.stem)
-                            yield path, edits.stamp_from_size(path, manifest.outputs.get(name), scan_hash)
-
-    def _stamp_masks(self) -> None:
-        for path, stamp in self.inferred_stamps().items():
-            # A size is no proof. One that another program saved is kept, in case an edit left its size alone.
-            if stamp.matches(path) and not edits.is_in_our_encoding(path):
-                set_aside(self.out_dir, path)
-            edits.add_stamp(path, stamp)
-
-    def _is_own(self, name: str) -> bool:
-        """Whether a path from a manifest is this participant's."""
-        return name.startswith(self.participant_id) and ".." not in Path(name).parts
-
     def _remove(self, path: Path, size: int | None) -> None:
         """Delete an output only if it is as it was written."""
         if edits.is_mask_path(path):
@@ -228,7 +202,7 @@ class Store:
 
 
 def _is_intact(path: Path, size: int | None) -> bool:
-    """A mask that was only saved again still is."""
+    """Whether an output is as it was written. A mask that was only saved again is."""
     if size is None or not path.is_file():
         return False
     stamp = edits.read_stamp(path) if edits.is_mask_path(path) else None

@@ -3,11 +3,15 @@
 import json
 import shutil
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 import bidsapp
 from bidsapp.errors import MissingInputError, UsageError
+from bidsapp.runner.edits import find_edits
 from bidsapp.runner.group_files import STUDY, replacing
+from bidsapp.runner.store import Store
 from bidsapp.workflows import load_workflow
 from tests.compatibility.released import RELEASED_METHODS, copy_released, expected_row
 from tests.editing import erase_half, save_again, volume
@@ -83,3 +87,15 @@ def test_the_files_of_an_old_study_are_set_aside_and_the_users_own_stay(tmp_path
     assert (folder / "notes.tsv").exists()
     kept = contents(folder) | contents(out / "sourcedata/set-aside/1/group/stroke/logistic")
     assert before.items() <= kept.items()
+
+
+def test_an_edit_of_one_voxel_is_noticed_even_where_it_keeps_the_files_size(tmp_path):
+    _, out = copy_released("stroke", tmp_path)
+    path = next(out.rglob("*_label-core_mask.nii.gz"))
+    image, store = nib.load(path), Store(out, "stroke", "sub-01")
+    original = np.asarray(image.dataobj)
+    for voxel in np.argwhere(original)[::40]:
+        data = original.copy()
+        data[tuple(voxel)] = 0
+        nib.Nifti1Image(data, image.affine).to_filename(path)
+        assert [edit.path for edit in find_edits(load_workflow("stroke"), store, ["sub-01_ses-acute"])] == [path]

@@ -21,6 +21,7 @@ from bidsapp.runner.group_files import replacing
 from bidsapp.runner.workers import run_in_workers
 from bidsapp.simulation.rodent import write_rat
 from bidsapp.simulation.rodent.anatomy import Rat
+from tests.compatibility.released import model_path
 from tests.support import BIN, contents, read_metrics, read_table
 
 LABELS = ("01", "02", "03")
@@ -326,3 +327,13 @@ def test_group_keeps_a_given_outline_although_it_finds_another(copy):
     before = contents(out / "sub-01")
     assert not bidsapp.run(bids, out, "group", learner="lookup").left_out
     assert contents(out / "sub-01") == before
+
+
+@pytest.mark.parametrize("option", ["model", "add_to"])
+def test_a_model_of_an_older_method_is_validated_and_added_to_with_a_note(copy, option):
+    bids, out = copy
+    saved = json.loads(model_path("rodent", "lookup").read_text())
+    write_json(bids / "old.json", saved | {"definitions": {"method": "1"}})
+    (reading,) = bidsapp.run(bids, out, "group", **{option: bids / "old.json"}).readings
+    assert any("trained with method 1" in note for note in reading.notes)
+    assert len(list(out.glob("group/**/performance.tsv"))) == 1
