@@ -1,8 +1,10 @@
 """The stroke group step on simulated patients: `python -m benchmarks.stroke_group [PART...] [--seed N]`."""
 
 import argparse
+import gzip
 import sys
 import tempfile
+import zlib
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,6 +15,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import Cost, brainrisk, measure, peer, predicting
+from bidsapp.datasets.hashes import hash_file
 from bidsapp.datasets.nifti import read_mask, write_image
 from bidsapp.datasets.tables import write_table
 from bidsapp.fate.contest import Contest, Entrant
@@ -220,7 +223,10 @@ def scale(bench: Bench) -> None:
 
 
 def copy_patient(bench: Bench, old: str, new: str) -> None:
-    """Files are linked. The outcome's manifest must name the key that the features have under the new label."""
+    """Link the files, but give each raw scan a hash of its own, since `group` leaves out identical ones.
+
+    The manifests must name those hashes, and the key that the features have under the new label.
+    """
 
     def renamed(path: Path) -> Path:
         target = bench.folder / str(path.relative_to(bench.folder)).replace(old, new)
@@ -228,12 +234,19 @@ def copy_patient(bench: Bench, old: str, new: str) -> None:
         target.unlink(missing_ok=True)
         return target
 
+    hashes, empty_member = {}, gzip.compress(b"", mtime=zlib.crc32(new.encode()))
     for path in [*bench.folder.glob(f"*/{old}/ses-*/*/*"), *bench.bids.glob(f"derivatives/*/{old}/*/*/*")]:
-        renamed(path).hardlink_to(path)
+        target = renamed(path)
+        if path.is_relative_to(bench.bids / old) and path.suffix == ".gz":
+            target.write_bytes(path.read_bytes() + empty_member)
+            hashes[hash_file(path)] = hash_file(target)
+        else:
+            target.hardlink_to(path)
     keys = {}
     for stage in ("extract", "outcome"):
         (path,) = (bench.out / old / "manifests").glob(f"*-{stage}.json")
         before, after = (Manifest.model_validate_json(path.read_text().replace(old, each)) for each in (old, new))
+        after.recipe.inputs = {uri: hashes.get(digest, digest) for uri, digest in after.recipe.inputs.items()}
         after.recipe.upstream = [keys[each] for each in after.recipe.upstream]
         keys[before.recipe.key] = after.recipe.key
         renamed(path).write_text(after.model_dump_json())

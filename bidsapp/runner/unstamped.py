@@ -56,7 +56,7 @@ def _is_unedited(path: Path, labels: Image, size: int | None, metrics: Mapping[s
         return _encoded(path, labels) == path.read_bytes()
     if path.stat().st_size == size:
         return True
-    # It may only have been saved again. One small edit in ten keeps the encoded size, so the volume must agree too.
+    # It may only have been saved again. One small edit in ten keeps the encoded size, so the volume must fit too.
     return len(_encoded(path, labels)) == size and _has_recorded_volume(labels, metrics)
 
 
