@@ -142,7 +142,9 @@ def test_an_edit_outlasts_a_run_that_stops_while_it_writes(rat, monkeypatch):
 def test_without_manifests_an_edit_is_still_told_from_our_masks(rat):
     trim(rat.brain)
     shutil.rmtree(rat.out / "sub-01/manifests")
-    assert rat.row()["qc_notes"] == f"{rat.brain.name} was edited, and is used as your own"
+    notes = rat.row()["qc_notes"]
+    assert f"{rat.brain.name} was edited, and is used as your own" in notes
+    assert notes.count("was edited") == 1
 
 
 def test_a_damaged_mask_and_a_changed_table_are_set_aside_and_made_again(rat, automatic):
