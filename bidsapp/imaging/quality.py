@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from bidsapp.imaging.background import local_mean
 from bidsapp.imaging.grids import downsample, field_of_view, isotropic_grid, resample, smooth
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.masks import depth_mm
@@ -13,6 +14,7 @@ SHELL_DEPTHS_MM = (2.6, 8)
 # Over the brain's median.
 BONE_UP_TO, T1W_FAT_FROM = {"T1w": 0.45, "T2w": 0.6}, 1.5
 DETAIL_SIGMA_MM = 6
+SHADING_SIGMA_MM = 15
 MAD_PER_SIGMA = 0.6745
 
 
@@ -34,6 +36,15 @@ def skull_share(image: Image, brain: Image, contrast: str) -> float:
     median = np.median(values[inside & covered])
     foreign = (shell < BONE_UP_TO[contrast] * median) | ((shell > T1W_FAT_FROM * median) & (contrast == "T1w"))
     return float(foreign.mean()) if len(shell) else 1.0
+
+
+def fluid_contrast(image: Image, brain: Image) -> float:
+    """The brightest thousandth of the brain over its median, without the coil's shading. On a T2w that is CSF."""
+    grid = isotropic_grid(image, COPY_SPACING_MM)
+    inside = resample(brain, grid).data > 0.5
+    copy = downsample(image, grid, extend=True)
+    ratios = copy.data[inside] / local_mean(copy, inside, SHADING_SIGMA_MM).data[inside]
+    return float(np.percentile(ratios, 99.9) / np.median(ratios))
 
 
 def detail_correlation(first: Image, second: Image, within: Array) -> float:

@@ -139,7 +139,18 @@ def upside_down(image):
     return image.with_data(image.data[:, :, ::-1])
 
 
+def early_echo(t2w):
+    """With a fifth of the T2w's decay."""
+    top = np.percentile(t2w.data, 99.5)
+    relative = np.maximum(t2w.data, 0) / top
+    return t2w.with_data(relative**0.2 * np.minimum(relative / 0.15, 1))
+
+
 SPOILS = {
+    "proton density": (
+        lambda child: scanned(child) | {"T2w": early_echo(scanned(child)["T2w"])},
+        "proton-density",
+    ),
     "swapped": (lambda child: dict(zip(("T2w", "T1w"), scanned(child).values(), strict=True)), "swapped"),
     "noise": (
         lambda child: {"T1w": truth(child.brain).with_data(np.random.default_rng(0).random((124, 148, 19)))},

@@ -8,7 +8,7 @@ from bidsapp.datasets.atlases import AtlasInfo
 from bidsapp.imaging.grids import resample
 from bidsapp.imaging.heads import Head
 from bidsapp.imaging.image import Array, Image, volume_ml
-from bidsapp.imaging.quality import detail_correlation, skull_share
+from bidsapp.imaging.quality import detail_correlation, fluid_contrast, skull_share
 from bidsapp.imaging.sulci import COMMON_NOISE, Regions, covered_share
 from bidsapp.workflows.contract import Finding
 from bidsapp.workflows.swelling.anatomy import Anatomy
@@ -23,9 +23,12 @@ BRAIN_COVERAGE = (0.7, 0.5)
 PART_COVERAGE = (0.85, 0.6)
 SKULL_SHARE = (0.2, 0.33)
 MASK_EXCESS = (0.15, 0.3)
+FLUID_CONTRAST = (1.55, 1.35)
 SULCAL_NOISE = (1.15 * COMMON_NOISE, 1.6 * COMMON_NOISE)
 # A scan whose detail correlates this much with the atlas's T1w is T1-weighted, and T2-weighted if as much against.
 CONTRAST_CORRELATION = 0.12
+# A smaller brain is a young infant's, whose white matter is nearly as bright as fluid.
+MYELINATED_BRAIN_ML = 700
 ADULT_YEARS, INFANT_YEARS = 18, 2
 
 
@@ -59,6 +62,14 @@ def check_mask(scan: Image, brain: Image, voted: Image, contrast: str) -> Iterat
     yield from _graded(
         abs(excess), MASK_EXCESS, f"the given brain mask's volume is {excess:+.0%} from the atlases'"
     )
+
+
+def check_fluid_is_bright(t2w: Image, brain: Image) -> Iterator[Finding]:
+    """Fluid that does not show would read as the severest swelling, in which a trace of it still does."""
+    ratio = fluid_contrast(t2w, brain)
+    text = f"the T2w's fluid is only {ratio:.2f} times as bright as its brain; is it a proton-density scan?"
+    for finding in _graded(ratio, FLUID_CONTRAST, text):
+        yield finding if volume_ml(brain) > MYELINATED_BRAIN_ML else Finding("warn", text)
 
 
 def check_sulcal_noise(noise: float) -> Iterator[Finding]:

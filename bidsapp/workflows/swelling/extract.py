@@ -70,6 +70,8 @@ def _analyse(visit: Visit, context: Context[SwellingOptions]) -> Found:
     found.findings += checks.check_anatomy(scans, anatomy, regions, reference_head())
     if not found.failed:
         found.findings += checks.check_mask(grid, brain, voted, contrast)
+    if not found.failed and contrast == "T2w":
+        found.findings += checks.check_fluid_is_bright(grid, brain)
     if found.failed:
         return found
 
