@@ -23,7 +23,7 @@ from bidsapp.imaging.diffusion import (
     is_clinical,
 )
 from bidsapp.imaging.grids import resample
-from bidsapp.imaging.image import Image
+from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.odd_volumes import find_odd_volumes
 
 ORIGINS: tuple[Origin, ...] = ("given", "raw", "found")
@@ -37,6 +37,8 @@ ACQUISITION_KEYS = {"EchoTime", "RepetitionTime", "PhaseEncodingDirection"}
 
 # Applied to each image as it is read, for headers that need mending.
 Mend = Callable[[Image], Image]
+# Applied to a raw series and its b-values before the fit, for motion and spoiled slices.
+Correct = Callable[[Image, Array], Image]
 
 
 def has_diffusion(participant: Participant) -> bool:
@@ -88,11 +90,13 @@ def diffusion_facts(scans: Mapping[str, Scan]) -> dict[str, Any]:
     return facts
 
 
-def read_diffusion(scans: Mapping[str, Scan], mend: Mend = lambda image: image) -> tuple[Diffusion, list[str]]:
+def read_diffusion(
+    scans: Mapping[str, Scan], mend: Mend = lambda image: image, correct: Correct = lambda series, _: series
+) -> tuple[Diffusion, list[str]]:
     """The images of `find_diffusion`'s scans on the grid of the first, and notes on what was converted."""
     diffusion, notes = Diffusion(), list[str]()
     if "dwi" in scans:
-        diffusion, notes = _fit_series(_parts(scans), mend)
+        diffusion, notes = _fit_series(_parts(scans), mend, correct)
     elif "trace" in scans:
         b = _trace_b(scans["trace"])
         diffusion = _split_trace(mend(_read_with_signal(scans["trace"].path)))
@@ -232,7 +236,7 @@ def _parts(scans: Mapping[str, Scan]) -> list[Scan]:
     return [scan for role, scan in scans.items() if role.startswith("dwi")]
 
 
-def _fit_series(parts: Sequence[Scan], mend: Mend) -> tuple[Diffusion, list[str]]:
+def _fit_series(parts: Sequence[Scan], mend: Mend, correct: Correct) -> tuple[Diffusion, list[str]]:
     """Without the volumes that are not what their b-values say, each of which gets a note."""
     series = mend(_read_with_signal(*(scan.path for scan in parts)))
     b_values = np.concatenate([read_b_values(scan) for scan in parts])
@@ -242,7 +246,9 @@ def _fit_series(parts: Sequence[Scan], mend: Mend) -> tuple[Diffusion, list[str]
         series, b_values = series.with_data(np.delete(series.data, list(odd), 3)), np.delete(b_values, list(odd))
     if not can_give_adc(b_values):
         raise DataError(f"{parts[0].path}: the images do not fit the .bval: {faults[0]}, and the rest give no ADC")
-    return fit_diffusion(series, b_values), [f"the DWI's {fault}, and was left out" for fault in faults]
+    notes = [f"the DWI's {fault}, and was left out" for fault in faults]
+    with naming(parts[0].path):
+        return fit_diffusion(correct(series, b_values), b_values), notes
 
 
 def _match_trace(adc: Image, trace: Image | None) -> Image:

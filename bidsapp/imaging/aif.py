@@ -13,6 +13,8 @@ CLUSTERS, ROUNDS = 5, 2
 MIN_VOXELS = 3
 # Our addition. Where arteries are few, the last cluster is mostly cortex, whose curves are lower.
 MAX_VOXELS = 30
+TALL_SHARE = 0.05
+MIN_TALL_VOXELS = 500
 
 
 def find_arteries(first_pass: Array) -> Array:
@@ -33,15 +35,26 @@ def find_arteries(first_pass: Array) -> Array:
     return rows[np.argsort(-first_pass[rows].max(axis=1), kind="stable")[:MAX_VOXELS]]
 
 
+def find_tall_arteries(first_pass: Array) -> Array:
+    """`find_arteries` among the tallest curves only. A leak cuts short the cortex's, so that they look early."""
+    count = max(round(TALL_SHARE * len(first_pass)), MIN_TALL_VOXELS)
+    tall = np.argsort(-_heights(first_pass), kind="stable")[:count]
+    return tall[find_arteries(first_pass[tall])]
+
+
 def first_moment(curves: Array) -> Array:
     """The mean time of each curve, in frames."""
     return curves @ np.arange(curves.shape[-1]) / curves.sum(axis=-1)
 
 
 def _is_tall(curves: Array) -> Array:
-    """For two frames running, which a spike is not."""
-    heights = np.minimum(curves[:, 1:], curves[:, :-1]).max(axis=1)
+    heights = _heights(curves)
     return heights > 2 * np.median(heights)
+
+
+def _heights(curves: Array) -> Array:
+    """Held for two frames running, as a spike's is not."""
+    return np.minimum(curves[:, 1:], curves[:, :-1]).max(axis=1)
 
 
 def _earliest_cluster(shapes: Array) -> Array:

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import ndimage
 
 from bidsapp.errors import DataError
-from bidsapp.imaging.aif import find_arteries, first_moment
+from bidsapp.imaging.aif import find_arteries, find_tall_arteries, first_moment
 from bidsapp.imaging.background import local_mean
 from bidsapp.imaging.bolus import Bolus, correct_slice_timing, find_bolus, to_concentration
 from bidsapp.imaging.grids import bounding_box, crop, smooth
 from bidsapp.imaging.image import Array, Image, positions_mm, voxel_map
+from bidsapp.imaging.leakage import correct_leakage
 from bidsapp.imaging.masks import foreground
 from bidsapp.imaging.motion import displacement_mm, estimate_motion, sample_curves
 from bidsapp.imaging.osvd import LATEST_S, find_peaks, measure_perfusion
@@ -55,6 +56,8 @@ class DscMaps:
     aif: Array
     mean_curve: Array
     displacement_mm: Array
+    # 0 if too little tissue leaked for a correction.
+    leaking_ml: float
 
 
 def find_baseline(series: Series) -> tuple[Bolus, Image]:
@@ -82,24 +85,31 @@ def map_perfusion(
     has_signal = baseline.data > MIN_BASELINE * np.median(baseline.data[brain.data])
     measured = brain.with_data((brain.data | (arteries.data if arteries else False)) & has_signal)
     motion = estimate_motion(frames, baseline, brain, arrival - 1)
-    curves = to_concentration(sample_curves(frames, measured, motion), arrival, series.te_s)
+    curves = to_concentration(sample_curves(frames, measured, motion), arrival, te_s=1)
     times_s = np.broadcast_to(series.slice_times_s - series.slice_times_s.mean(), brain.shape)
     curves = correct_slice_timing(curves, times_s[measured.data] / tr_s)
 
     first_pass = slice(arrival - 1, bolus.peak - bolus.first + round(FIRST_PASS_S / tr_s) + 1)
-    rows = np.flatnonzero(arteries.data[measured.data]) if arteries else find_arteries(curves[:, first_pass])
-    if not len(rows):
+    given = np.flatnonzero(arteries.data[measured.data]) if arteries else None
+    if given is not None and not len(given):
         raise DataError("the mask of the arterial input covers no voxel with signal")
+
+    # A smeared curve would spoil its neighbours', so it counts for little when they are averaged.
+    smear = _through_plane_change(baseline, motion, measured)
+    is_smeared = smear > max(MAX_SMEAR * curves.mean(axis=0).max(), np.quantile(smear, 1 - MAX_SMEARED_SHARE))
+    rows = find_tall_arteries(curves[:, first_pass]) if given is None else given
+    is_reliable = tissue.data[measured.data] & ~is_smeared
+    curves, leaking_ml = correct_leakage(curves, curves[rows].mean(axis=0), tr_s, measured, is_reliable)
+    curves /= np.float32(series.te_s)
+
+    rows = find_arteries(curves[:, first_pass]) if given is None else given
     aif, mean_curve = curves[rows].mean(axis=0), curves.mean(axis=0)
     _check_input(aif[first_pass], mean_curve[first_pass], tr_s)
 
-    # A smeared curve would spoil its neighbours', so it counts for little when they are averaged.
-    smear = _through_plane_change(baseline, motion, measured) / series.te_s
-    is_smeared = smear > max(MAX_SMEAR * mean_curve.max(), np.quantile(smear, 1 - MAX_SMEARED_SHARE))
     curves = _denoise(curves, measured, np.where(is_smeared, np.float32(0.05), 1))
     maps = _maps(curves, aif, arrival, tr_s, measured, tissue, is_smeared)
     chosen = voxel_map(np.isin(np.arange(len(curves)), rows), measured)
-    return DscMaps(maps, measured, chosen, aif, mean_curve, displacement_mm(motion, brain))
+    return DscMaps(maps, measured, chosen, aif, mean_curve, displacement_mm(motion, brain), leaking_ml)
 
 
 def _maps(

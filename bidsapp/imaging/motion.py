@@ -1,4 +1,4 @@
-"""Rigid head motion in a series whose contrast changes as a bolus passes.
+"""Rigid head motion in a series whose contrast changes, as a bolus passes or with the gradient's direction.
 
 Each frame is fitted by Gauss-Newton steps on one sample of points, with the reference's own gradients
 (inverse composition). Smooth gains and a curved intensity map absorb the bolus, and robust weights the vessels.
@@ -24,11 +24,11 @@ TOLERANCE_MM = 0.02
 DAMPING = 1e-3
 
 
-def estimate_motion(series: Image, reference: Image, brain: Image, start: int) -> Array:
+def estimate_motion(series: Image, reference: Image, brain: Image, start: int, blur_mm: float = BLUR_MM) -> Array:
     """For each frame the 4×4 map from the reference's points to its own. Frames go outwards from `start`."""
-    sigma_mm = np.maximum(BLUR_MM, BLUR_VOXELS * reference.spacing_mm)
+    sigma_mm = np.maximum(blur_mm, BLUR_VOXELS * reference.spacing_mm)
     blurred = smooth(reference, sigma_mm)
-    voxels = _sample_near_edges(blurred, brain)
+    voxels = _sample_near_edges(blurred, brain, 3 * blur_mm)
     points_mm = apply_affine(reference.affine, voxels)
     centre_mm = points_mm.mean(axis=0)
     radius_mm = float(np.linalg.norm(points_mm.std(axis=0)))
@@ -72,10 +72,10 @@ def rigid(rotation_vector: Array, shift_mm: Array, centre_mm: Array) -> Array:
     return matrix
 
 
-def _sample_near_edges(blurred: Image, brain: Image) -> Array:
+def _sample_near_edges(blurred: Image, brain: Image, reach_mm: float) -> Array:
     """Flat tissue says nothing about position."""
     strength = ndimage.gaussian_gradient_magnitude(blurred.data, 0.7)
-    near = smooth(brain, 3 * BLUR_MM).data > 0.05
+    near = smooth(brain, reach_mm).data > 0.05
     voxels = np.argwhere(near & (strength >= np.median(strength[near])))
     return voxels[np.linspace(0, len(voxels) - 1, POINTS).astype(int)]
 

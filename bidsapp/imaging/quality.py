@@ -15,6 +15,9 @@ SHELL_DEPTHS_MM = (2.6, 8)
 BONE_UP_TO, T1W_FAT_FROM = {"T1w": 0.45, "T2w": 0.6}, 1.5
 DETAIL_SIGMA_MM = 6
 SHADING_SIGMA_MM = 15
+DETAIL_SIGMAS_MM = (1, 2, 4)
+# Of the brain mask after the widest of those blurs.
+INNER_SHARE = 0.97
 MAD_PER_SIGMA = 0.6745
 
 
@@ -24,6 +27,22 @@ def noise_ratio(image: Image, brain: Image) -> float:
     for axis in {0, 1, 2} - {image.slice_axis}:
         residual = ndimage.correlate1d(residual, np.array([1, -2, 1]) / np.sqrt(6), axis)
     return float(np.median(np.abs(residual[brain.data])) / MAD_PER_SIGMA / np.median(image.data[brain.data]))
+
+
+def texture_and_sharpness(image: Image, brain: Image) -> tuple[float, float]:
+    """Measure the detail within a brain's slices, at scales that do not depend on the pixel size.
+
+    The texture is the spread of all of it, as a share of the local signal; noise and stripes raise it.
+    The sharpness is the spread of the finer detail over that of the coarser; blur lowers it.
+    """
+    in_plane = np.arange(3) != image.slice_axis
+    is_inner = smooth(brain, DETAIL_SIGMAS_MM[-1] * in_plane).data > INNER_SHARE
+    fine, middle, coarse = (smooth(image, mm * in_plane).data[is_inner] for mm in DETAIL_SIGMAS_MM)
+
+    def spread(difference: Array) -> float:
+        return float(np.median(np.abs(difference) / np.maximum(coarse, 1e-12))) / MAD_PER_SIGMA
+
+    return spread(fine - coarse), spread(fine - middle) / max(spread(middle - coarse), 1e-12)
 
 
 def skull_share(image: Image, brain: Image, contrast: str) -> float:
