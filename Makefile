@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO_DIR ?= demo
-BENCHMARKS ?= limits osvd stroke stroke_group rodent swelling_group masks swelling
+BENCHMARKS ?= limits osvd stroke stroke_core stroke_group rodent swelling_group masks swelling
+TRAINING_WORK ?= $(abspath $(VENV))/training-work
 APPTAINER_DIR ?= $(abspath $(VENV))/apptainer
 
-.PHONY: atlases benchmark install demo lint test test-container test-slurm
+.PHONY: atlases benchmark install demo lint network stroke-maps test test-container test-slurm
 
 install: $(VENV)/installed
 
@@ -28,6 +29,15 @@ boutiques.json: install $(wildcard bidsapp/cli/*.py bidsapp/workflows/*.py bidsa
 
 atlases: install
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python atlases/build.py
+
+# These two need BRAINRISK_TEST_DATA. Training resumes where it stopped.
+stroke-maps: install
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m training.stroke_maps $(BRAINRISK_TEST_DATA)
+
+network: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[training]'
+	$(BIN)/python -m training.lesion_network $(BRAINRISK_TEST_DATA) $(TRAINING_WORK)
+	cp $(TRAINING_WORK)/lesion_network.onnx atlases/stroke/
 
 # Needs BRAINRISK_TEST_DATA, and idle cores.
 benchmark: install $(VENV)/peers/deepbet/installed $(VENV)/peers/osipy/installed

@@ -13,9 +13,7 @@ from benchmarks.datasets import new_dataset
 from benchmarks.processes import real_data
 from bidsapp.datasets.nifti import read_image, read_mask, write_image
 from bidsapp.imaging.image import Image, volume_ml
-from bidsapp.imaging.midline import find_midline
 from bidsapp.imaging.osvd import measure_perfusion
-from bidsapp.learning.metrics import dice
 from bidsapp.reports.page import show
 from bidsapp.simulation.stroke.planting import plant_infarct
 
@@ -28,15 +26,11 @@ PHANTOM_TR_S, PHANTOM_DELAY_FRAMES = 1.243, {"none": 0, "low": 1, "medium": 3, "
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nprocs", type=int, default=2)
-    parser.add_argument("--large", type=Path, nargs=2, metavar=("BIDS_DIR", "OUTLINE"), help="one real infarct")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         measure_curves(real_data() / "dsc-curves")
         measure_real_scans(real_data(), folder, arguments.nprocs)
-        if arguments.large:
-            bidsapp.run(arguments.large[0], folder / "large", "participant", workflow="stroke")
-            print(f"real, large infarct: {against(folder / 'large', 'core', arguments.large[1])} (target 0.85)")
 
 
 def measure_curves(data: Path) -> None:
@@ -76,16 +70,14 @@ def measure_real_scans(data: Path, folder: Path, nprocs: int) -> None:
             final = show(row.final_infarct_ml, ".1f", "mL")
             print(f"real, {name} {row.participant_id}: {row.side}, core {row.core_ml:.1f} mL, final {final}")
     isles = folder / "isles22/rawdata"
-    for outline in sorted(data.glob("isles22/derivatives/**/*_msk.nii.gz")):
-        print(f"real, {outline.parts[-3]}: {against(isles / outline.parts[-3], 'core', outline)} (target 0.5)")
     for host in (folder / "volunteer/sub-toshiba", isles / "sub-strokecase0009"):
         measure_planted(host, folder / f"planted-{host.name}", nprocs)
 
 
 def measure_planted(host: Path, folder: Path, nprocs: int) -> None:
     trace, adc = (read_image(output(host, f"desc-preproc_{name}")) for name in ("trace", "ADC"))
-    brain, own = (read_mask(output(host, f"{name}_mask")) for name in ("desc-brain", "label-core"))
-    right, bids = find_midline(trace, brain).hemisphere(brain, "right"), new_dataset(folder)
+    own, hemispheres = read_mask(output(host, "label-core_mask")), read_image(output(host, "seg-hemisphere_dseg"))
+    right, bids = hemispheres.with_data(hemispheres.data == 2), new_dataset(folder)
     for number, ratios in enumerate(PLANTED_KINDS.values()):
         for ml in PLANTED_ML:
             for suffix, image in zip(
@@ -97,11 +89,6 @@ def measure_planted(host: Path, folder: Path, nprocs: int) -> None:
         cores = [read_mask(output(folder / f"out/sub-{number}x{ml}", "label-core_mask")) for ml in PLANTED_ML]
         found = [f"{volume_ml(Image(core.data & ~own.data, core.affine)):.0f}" for core in cores]
         print(f"degraded, {PLANTED_ML} mL planted in {host.name}, {kind}: {', '.join(found)} mL (target ±15%)")
-
-
-def against(folder: Path, name: str, outline: Path) -> str:
-    found, expected = read_mask(output(folder, f"label-{name}_mask")), read_mask(outline)
-    return f"{volume_ml(found):.1f} mL for {volume_ml(expected):.1f}, Dice {dice(found.data, expected.data):.3f}"
 
 
 def output(folder: Path, ending: str) -> Path:

@@ -1,6 +1,7 @@
 """Reading an atlas set's heads into standard space, and writing a prepared set."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,10 @@ def load_heads(atlas: Atlas, map: Callable[..., Iterable[Any]] = map) -> dict[st
     return _loaded[key]
 
 
+@cache
 def reference_head() -> Head:
     """The head that defines standard space."""
-    return load_heads(atlases.find_atlas(atlases.REFERENCE_SET))[atlases.REFERENCE_HEAD]
+    return _read_prepared(atlases.find_atlas(atlases.REFERENCE_SET).files[atlases.REFERENCE_HEAD])
 
 
 def check_new_folder(folder: Path) -> None:

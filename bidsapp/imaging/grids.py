@@ -91,7 +91,7 @@ def isotropic_grid(image: Image, spacing_mm: float, margin_mm: float = 0) -> Ima
     return box_grid(corners.min(axis=0) - margin_mm, corners.max(axis=0) + margin_mm, spacing_mm)
 
 
-def parallel_grid(image: Image, spacing_mm: float) -> Image:
+def parallel_grid(image: Image, spacing_mm: float | Array) -> Image:
     """An empty grid with that spacing along the image's own axes, centred on it and covering it."""
     steps = spacing_mm / image.spacing_mm
     shape = np.ceil(np.round(image.shape / steps, 3)).astype(int)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from bidsapp.imaging.grids import bounding_box, crop, uncrop
 from bidsapp.imaging.image import Array, Image
 
 
@@ -10,7 +11,12 @@ def depth_mm(mask: Image) -> Array:
     """The distance from each voxel of a mask to the nearest voxel outside it."""
     if mask.data.all():
         return np.full(mask.shape, np.inf)
-    return ndimage.distance_transform_edt(mask.data, sampling=mask.spacing_mm)
+    depth = np.zeros(mask.shape)
+    if mask.data.any():
+        # The nearest voxel outside lies within one voxel of the mask's box.
+        box = bounding_box(mask, mask.spacing_mm.min())
+        depth[box] = ndimage.distance_transform_edt(mask.data[box], sampling=mask.spacing_mm)
+    return depth
 
 
 def erode(mask: Image, radius_mm: float) -> Image:
@@ -18,7 +24,11 @@ def erode(mask: Image, radius_mm: float) -> Image:
 
 
 def dilate(mask: Image, radius_mm: float) -> Image:
-    return mask.with_data(depth_mm(mask.with_data(~mask.data)) <= radius_mm)
+    if not mask.data.any():
+        return mask
+    box = bounding_box(mask, radius_mm)
+    part = crop(mask, box)
+    return uncrop(part.with_data(depth_mm(part.with_data(~part.data)) <= radius_mm), box, mask)
 
 
 def close(mask: Image, radius_mm: float) -> Image:
@@ -45,13 +55,6 @@ def slices_with(brain: Image, *masks: Image) -> Image:
     marked = np.any([mask.data for mask in masks], axis=0)
     touched = marked.any(axis=tuple({0, 1, 2} - {brain.slice_axis}), keepdims=True)
     return brain.with_data(brain.data & touched) if marked.any() else brain
-
-
-def local_maximum(image: Image, reach_mm: float) -> Image:
-    """The largest value within about that distance along each axis."""
-    return image.with_data(
-        ndimage.maximum_filter(image.data, 2 * np.round(reach_mm / image.spacing_mm).astype(int) + 1)
-    )
 
 
 def fill_holes(mask: Image) -> Image:

@@ -1,5 +1,6 @@
 """The plane about which a brain of any species is most nearly symmetric, whatever the head's tilt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -12,7 +13,9 @@ from bidsapp.imaging.trilinear import sample
 
 # Beyond 45° the header's left and right are another pair of directions.
 MIN_RIGHTWARD = np.cos(np.radians(45))
-START_ANGLES, KEPT_STARTS = np.radians([-22, 0, 22]), 2
+# In radians, for both yaw and roll.
+START_ANGLES = tuple(np.radians([-22, 0, 22]))
+KEPT_STARTS = 2
 # Blur as a share of the brain's radius, and how many points are compared.
 LEVELS = ((0.08, 1500), (0.03, 6000))
 # In medians of the brain. Values and their differences are cut, so that a lesion cannot pull the plane to itself.
@@ -61,7 +64,7 @@ class Midline:
         return resample(image, image, self.reflection, extend=True)
 
 
-def find_midline(image: Image, brain: Image) -> Midline:
+def find_midline(image: Image, brain: Image, start_angles: Sequence[float] = START_ANGLES) -> Midline:
     """The plane that makes the masked image differ least from its mirror image. Lengths scale with the brain."""
     from scipy import optimize  # prediction reads a stored midline, and has no time for it
 
@@ -81,7 +84,7 @@ def find_midline(image: Image, brain: Image) -> Midline:
         mismatch = np.minimum(np.abs(values - sample(blurred, mirrored)), MAX_MISMATCH)
         return float((mismatch + np.maximum(overshoot - FREE_OVERSHOOT, 0)).mean())
 
-    starts = [np.array([yaw, roll, 0]) for yaw, roll in product(START_ANGLES, repeat=2)]
+    starts = [np.array([yaw, roll, 0]) for yaw, roll in product(start_angles, repeat=2)]
     for blur, count in LEVELS:
         blurred = smooth(image.with_data(levelled), blur * radius_mm).data
         chosen_mm = points_mm[np.linspace(0, len(points_mm) - 1, count).astype(int)]

@@ -11,8 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from bidsapp.datasets import models
 from bidsapp.datasets.derivatives import create_output_folder, write_derived_image
-from bidsapp.datasets.files import write_text
+from bidsapp.datasets.edits import sidecar_path
+from bidsapp.datasets.files import write_json, write_text
 from bidsapp.datasets.index import Dataset
+from bidsapp.datasets.nifti import write_image
 from bidsapp.datasets.tables import write_table
 from bidsapp.errors import DataError, MissingInputError, UsageError
 from bidsapp.reports.page import Answer
@@ -172,6 +174,10 @@ def _write_study(run: Run, folder: Path, study: Study, cases: Sequence[Member]) 
         assert isinstance(images, StoredImages)
         path = folder / "maps" / f"{stem}_{name.partition('/')[2]}.nii.gz"
         write_derived_image(path, image, next(iter(images.paths.values())), [], run.workflow.images[name])
+    for name, image in study.group_images.items():
+        path = folder / f"{name.partition('/')[2]}.nii.gz"
+        write_image(path, image)
+        write_json(sidecar_path(path), run.workflow.images[name])
 
 
 def _write_cohort(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from bidsapp import __version__
 from bidsapp.datasets.derivatives import known_links, source_uri
@@ -53,6 +54,12 @@ class Run:
     def reachable_inputs(self) -> dict[str, Path]:
         """Those of them that are there. A container may not see an earlier run's."""
         return {name: root for name, root in self.known_inputs.items() if root.is_dir()}
+
+    @cached_property
+    def extract_options(self) -> dict[str, Any]:
+        """As a recipe holds them: a file counts by its content, wherever it lies."""
+        options = self.options.of_stage("extract")
+        return {name: file_hash(value) if isinstance(value, Path) else value for name, value in options.items()}
 
     def portable(self, text: str) -> str:
         """A message as it may be stored: with no folder of this machine."""
@@ -211,7 +218,7 @@ def _plan_case(
     case = selected.case
     cells = {visit.stem: participant.cells(visit.session) for visit in case.visits}
     settings = {
-        "options": run.options.of_stage("extract"),
+        "options": run.extract_options,
         "definitions": definitions,
         "reading": READING_VERSION,
         "edits": selected.edits,

@@ -171,7 +171,8 @@ def _write_metrics(run: Run, results: Sequence[Result]) -> None:
     for result in results:
         table, sidecar = _metrics_paths(run, result)
         write_table(table, [_full_row(run, result)])
-        write_json(sidecar, {**COMMON_COLUMNS, **run.workflow.columns, **_model_columns(run, result)})
+        own = result.details.get("columns", {})
+        write_json(sidecar, {**COMMON_COLUMNS, **run.workflow.columns, **own, **_model_columns(run, result)})
 
 
 def _full_row(run: Run, result: Result) -> dict[str, Value]:

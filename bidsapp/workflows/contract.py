@@ -103,7 +103,7 @@ class Result:
     metrics: Mapping[str, Value] = field(default_factory=dict)
     images: Mapping[str, Image] = field(default_factory=dict)
     findings: Sequence[Finding] = ()
-    # JSON for later stages and the report.
+    # JSON for later stages and the report. `columns` describes the metrics that depend on an option.
     details: Mapping[str, Any] = field(default_factory=dict)
     # From the sessions table and participants.tsv, filled in by the runner and never stored. An edit redoes a
     # prediction if the column is in `Model.table_columns`, and a report if it is in `Workflow.report_columns`.
@@ -157,6 +157,8 @@ class Study:
     left_out: Mapping[str, str] = field(default_factory=dict)
     # (stem, name, image), made one at a time so that a cohort's maps need not fit in memory.
     images: Iterable[tuple[str, str, Image]] = ()
+    # Maps of the whole cohort in standard space, by their name in `Workflow.images`.
+    group_images: Mapping[str, Image] = field(default_factory=dict)
     # The stems that the saved model was fitted to. The runner adds a summary of them to the model.
     trained_on: Collection[str] = ()
     # Shown under the answer.

@@ -18,6 +18,9 @@ class Found:
     def failed(self) -> bool:
         return any(finding.level == "fail" for finding in self.findings)
 
+    def note(self, text: str) -> None:
+        self.findings.append(Finding("pass", text))
+
     def warn(self, text: str) -> None:
         self.findings.append(Finding("warn", text))
 

@@ -92,7 +92,7 @@ def test_without_perfusion_nothing_is_said_to_be_absent_or_done(tmp_path, files)
     result = measure(tmp_path, without(files, "tmax", "lesion"))
     assert "mismatch were not assessed" in answer(result, None).detail
     text, citations = describe([result], with_model=False)
-    assert "mirror image" in text and not citations
+    assert "U-Net" in text and len(citations) == 1 and "Fonov" in citations[0]
     assert not any(word in text.lower() for word in ("perfusion", "dsc", "outline", "normalised"))
 
 

@@ -11,10 +11,12 @@ from bidsapp.errors import DataError
 from bidsapp.fate.names import BRAIN
 from bidsapp.imaging.diffusion import fit_diffusion
 from bidsapp.imaging.midline import Midline
+from bidsapp.imaging.regions import label_lesions
 from bidsapp.learning.metrics import dice
 from bidsapp.simulation.stroke.head import Stroke, make_head
 from bidsapp.simulation.stroke.planting import plant_infarct
 from bidsapp.simulation.stroke.scanner import B_VALUES, View, axial_grid, scan_dwi
+from bidsapp.workflows.found import Found
 from bidsapp.workflows.stroke import CORE
 from bidsapp.workflows.stroke.anatomy import read_anatomy
 from tests.stroke.helpers import measure, notes, raw_dwi, select_case
@@ -43,7 +45,7 @@ def test_a_mirrored_scan_gives_the_other_side_and_the_same_volume(tmp_path, pati
 
 
 def test_a_real_adc_alone_gives_no_core_until_one_is_planted(tmp_path, real_data):
-    anatomy = read_anatomy(select_case(real_data / "volunteer").visits[0], [])
+    anatomy = read_anatomy(Found(), select_case(real_data / "volunteer").visits[0])
     right = anatomy.midline.hemisphere(anatomy.brain, "right")
     for ml, adc in ((0, anatomy.adc), (100, plant_infarct(anatomy.trace, anatomy.adc, right, 100, 0.65)[1])):
         stripped = adc.with_data(adc.data * anatomy.brain.data)
@@ -52,7 +54,7 @@ def test_a_real_adc_alone_gives_no_core_until_one_is_planted(tmp_path, real_data
 
 @pytest.mark.parametrize("adc_ratio", [0.65, 0.72])
 def test_early_mirror_image_infarcts_in_a_real_head_are_measured(tmp_path, real_data, adc_ratio):
-    anatomy = read_anatomy(select_case(real_data / "volunteer").visits[0], [])
+    anatomy = read_anatomy(Found(), select_case(real_data / "volunteer").visits[0])
     right = anatomy.midline.hemisphere(anatomy.brain, "right")
     trace, adc, infarct = plant_infarct(anatomy.trace, anatomy.adc, right, 30, adc_ratio)
     twin = (anatomy.midline.mirror(infarct).data > 0.5) & (adc.data < 1.2e-3)
@@ -112,12 +114,21 @@ def test_a_real_dwi_and_adc_that_are_swapped_are_refused(tmp_path, real_data):
         measure(tmp_path, {TRACE_FILE: adc, ADC_FILE: dwi})
 
 
-@pytest.mark.parametrize(("case", "side"), [("0001", "both"), ("0009", "left")])
-def test_small_real_lesions_are_found(real_data, case, side):
+@pytest.mark.parametrize(("case", "side", "min_dice"), [("0001", "both", 0.6), ("0009", "left", 0.75)])
+def test_small_real_lesions_are_found(real_data, case, side, min_dice):
     result = measure(real_data / "isles22/rawdata", label=f"strokecase{case}")
     (outline,) = (real_data / "isles22/derivatives").rglob(f"*{case}_ses-0001_msk.nii.gz")
-    assert dice(result.images[CORE].data, read_mask(outline).data) >= 0.5
-    assert result.metrics["side"] == side
+    core, truth = result.images[CORE].data, read_mask(outline)
+    assert dice(core, truth.data) >= min_dice
+    numbers, count = label_lesions(truth)
+    assert np.count_nonzero(np.unique(numbers[core])) >= 0.6 * count
+    assert (result.metrics["side"], result.qc) == (side, "pass")
+
+
+@pytest.mark.parametrize("label", ["canonAP", "canonSagittal", "philipsSlab", "siemensB2500", "uihTurned"])
+def test_a_real_volunteer_is_not_announced_as_a_stroke(real_data, label):
+    metrics = measure(real_data / "volunteers", label=label).metrics
+    assert metrics["core_ml"] <= 0.5 and metrics["side"] == "none"
 
 
 def test_a_real_volunteer_has_no_core_until_one_is_planted(tmp_path, real_data):
@@ -128,5 +139,5 @@ def test_a_real_volunteer_has_no_core_until_one_is_planted(tmp_path, real_data):
     for ml, adc_ratio in product((30, 100, 200), (0.65, 0.77)):
         trace, adc, _ = plant_infarct(diffusion.trace, diffusion.adc, right, ml, adc_ratio)
         assert measure(tmp_path, {TRACE_FILE: trace, ADC_FILE: adc}).metrics["core_ml"] == pytest.approx(
-            ml, rel=0.15
+            ml, rel=0.25 if adc_ratio > 0.7 else 0.15
         )

@@ -12,4 +12,6 @@ def test_the_answer_after_a_failed_bolus_gives_the_core_and_no_verdict(tmp_path,
     summary = bidsapp.run(tmp_path / "bids", tmp_path / "out", "participant", skip_bids_validation=True, nprocs=1)
     (reading,), core_ml = summary.readings, read_metrics(tmp_path / "out").loc[0, "core_ml"]
     assert (reading.answer, reading.qc, summary.exit_code) == ("Partial answer. Left-sided lesion", "fail", 1)
-    assert reading.detail.startswith(f"Core {core_ml:.1f} mL. A check failed")
+    assert reading.detail.startswith(
+        f"Core {core_ml:.1f} mL. It lies mainly in the middle cerebral territory. A check"
+    )

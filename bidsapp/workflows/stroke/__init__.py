@@ -1,8 +1,9 @@
 """The risk of infarction in each voxel, from acute DWI and DSC perfusion (Jonsdottir et al., Stroke 2009)."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
-from bidsapp.fate.names import ADC, SHARED_IMAGES, SIDE_COLUMN
+from bidsapp.fate.names import ADC, FINAL, SHARED_IMAGES, SIDE_COLUMN
 from bidsapp.workflows import Workflow, column
 from bidsapp.workflows.arms import ArmOptions
 from bidsapp.workflows.options import option
@@ -13,11 +14,39 @@ T2 = "anat/desc-acute_T2w"
 TISSUE = "dwi/label-tissue_mask"
 WHITE_MATTER = "dwi/label-nawm_mask"
 CORE = "dwi/label-core_mask"
+CORE_PROBABILITY = "dwi/label-core_probseg"
+HEMISPHERES = "dwi/seg-hemisphere_dseg"
 HYPOPERFUSION = "dwi/label-hypoperfusion_mask"
 MISMATCH = "dwi/label-mismatch_mask"
 FOLLOW_UP = "anat/desc-followup_T2w"
 COVERAGE = "perf/desc-coverage_mask"
 ARTERIES = "perf/label-aif_mask"
+
+SPACE = "space-MNI152NLin2009aSym"
+IN_STANDARD_SPACE = {
+    CORE: f"dwi/{SPACE}_label-core_desc-affine_mask",
+    HYPOPERFUSION: f"dwi/{SPACE}_label-hypoperfusion_desc-affine_mask",
+    FINAL: f"dwi/{SPACE}_label-final_desc-affine_mask",
+}
+FREQUENCY = f"group/{SPACE}_label-core_frequency"
+# Names in the metrics and in words, in the order of their numbers in the bundled maps.
+TERRITORIES = {
+    "aca": "anterior cerebral",
+    "mca": "middle cerebral",
+    "pca": "posterior cerebral",
+    "vertebrobasilar": "vertebrobasilar",
+}
+STRUCTURES = {
+    "cortex": "cortex",
+    "white_matter": "white matter",
+    "basal_ganglia": "basal ganglia",
+    "thalamus": "thalamus",
+    "brainstem": "brainstem",
+    "cerebellum": "cerebellum",
+}
+
+# The key in a result's details for what the DEFUSE 3 profile lacks, if it cannot be judged.
+VERDICT_NEEDS = "verdict_needs"
 
 # Best first, for the hypoperfusion rule.
 TIME_MAPS = ("tmax", "mtt", "ttp")
@@ -33,6 +62,12 @@ class StrokeOptions(VoxelOptions, ArmOptions):
         "the map that defines hypoperfusion (default: the first of these that there is)",
         stage="extract",
         choices=TIME_MAPS,
+    )
+    regions: Path | None = option(
+        None,
+        "a label image in MNI space; the core's volume is given for each region",
+        stage="extract",
+        metavar="FILE",
     )
     acute_session: str | None = option(
         None, "the acute session, where neither perfusion nor a table's times tell", metavar="LABEL"
@@ -50,7 +85,11 @@ WORKFLOW = Workflow(
     title="acute stroke",
     needs="DWI, or a trace or ADC image",
     options=StrokeOptions,
-    method_version=1,
+    method_version=2,
+    method_changes={
+        2: "the core is found by a network, normal white matter comes from a template, "
+        "and motion, spoiled slices and contrast leakage are corrected"
+    },
     columns={
         "side": SIDE_COLUMN,
         "core_ml": column("The whole acute diffusion lesion", "mL"),
@@ -68,7 +107,8 @@ WORKFLOW = Workflow(
         "defuse_mismatch_ratio": column("hypoperfusion_ml / adc_below_620_ml; n/a when that is 0"),
         "target_mismatch": column(
             "1 if the DEFUSE 3 profile is met: adc_below_620_ml under 70, and hypoperfusion_ml at least 15 mL "
-            "more and 1.8 times as large. n/a without either volume, and with partial coverage"
+            "more and 1.8 times as large. n/a without either volume, with partial coverage, and if the "
+            "perfusion does not belong to the core"
         ),
         "final_infarct_ml": column("The follow-up's outline, within the acute scan", "mL"),
         "brain_ml": column("The brain within the DWI's field of view", "mL"),
@@ -77,10 +117,18 @@ WORKFLOW = Workflow(
         "slice_thickness_mm": column("The distance between the DWI's slices", "mm"),
         "pixel_mm": column("The DWI's in-plane voxel size", "mm"),
         "noise_ratio": column("The DWI's spread in normal white matter, over its mean there"),
+        "lesion_count": column("The core's separate lesions; 0 if it is too small or doubtful to trust"),
+        "main_territory": column("The arterial territory that holds most of the core") | {"Levels": TERRITORIES},
+        **{
+            f"core_{name}_ml": column(f"The core in the {words} territory", "mL")
+            for name, words in TERRITORIES.items()
+        },
+        **{f"core_{name}_ml": column(f"The core in the {words}", "mL") for name, words in STRUCTURES.items()},
     },
     sturdy_column="core_ml",
     key_columns=(
         "side",
+        "main_territory",
         "core_ml",
         "adc_below_620_ml",
         "hypoperfusion_ml",
@@ -95,6 +143,13 @@ WORKFLOW = Workflow(
         TISSUE: {"Description": "The brain without CSF", "Type": "ROI"},
         WHITE_MATTER: {"Description": "The normal-appearing white matter that features refer to", "Type": "ROI"},
         CORE: {"Description": "The acute diffusion lesion", "Type": "Lesion"},
+        CORE_PROBABILITY: {"Description": "The network's probability that a voxel lies in the core"},
+        HEMISPHERES: {"Description": "The brain's halves: 1 left, 2 right"},
+        **{
+            name: {"Description": "The lesion, moved by an affine fit to the ICBM 152 template", "Type": "Lesion"}
+            for name in IN_STANDARD_SPACE.values()
+        },
+        FREQUENCY: {"Description": "How many scans have their core in each voxel"},
         HYPOPERFUSION: {"Description": "Tissue that meets hypoperfusion_rule", "Type": "Lesion"},
         MISMATCH: {"Description": "Hypoperfused tissue outside the core", "Type": "Lesion"},
         FOLLOW_UP: {"Description": "The follow-up scan, aligned to the acute DWI", "SkullStripped": False},

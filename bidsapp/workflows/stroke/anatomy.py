@@ -1,20 +1,22 @@
-"""The acute diffusion scans with the brain, the midline and the contrast that later steps build on."""
+"""The acute diffusion scans with the brain and its place in standard space, which later steps build on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from bidsapp.datasets.diffusion import read_diffusion
+from bidsapp.datasets.atlas_heads import reference_head
 from bidsapp.datasets.nifti import read_mask
 from bidsapp.errors import DataError, naming
 from bidsapp.imaging.adc_likeness import has_dark_fluid
-from bidsapp.imaging.diffusion import CLINICAL_B, Diffusion
-from bidsapp.imaging.diffusion_lesion import Contrast, measure_contrast
+from bidsapp.imaging.diffusion import Diffusion
 from bidsapp.imaging.epi_mask import find_brain, find_stripped_brain
 from bidsapp.imaging.grids import bounding_box, crop, resample_mask, smooth, uncrop
-from bidsapp.imaging.image import Image, volume_ml
-from bidsapp.imaging.midline import Midline, find_midline
-from bidsapp.workflows.contract import Finding, Visit
+from bidsapp.imaging.image import Array, Image, volume_ml
+from bidsapp.imaging.midline import Midline
+from bidsapp.imaging.standard_space import check_fit, register_to_template, template_midline, tissue_fraction
+from bidsapp.workflows.contract import Visit
+from bidsapp.workflows.found import Found
+from bidsapp.workflows.stroke.dwi_faults import check_detail, check_ghosts, read_corrected_diffusion
 
 MARGIN_MM = 10
 REGISTRATION_MM = 2.5
@@ -23,6 +25,8 @@ SECTION_RANGE_CM2 = (45, 260)
 # Of the DWI with its own blurred copy. Noise has no structure, and neither has its mask.
 MIN_STRUCTURE = 0.6
 MAX_TISSUE_ADC_MM2_S = 1.8e-3
+# A voxel with less tissue than this counts as CSF.
+MIN_TISSUE_FRACTION = 0.65
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,19 @@ class Anatomy:
     adc: Image | None
     b0: Image | None
     brain: Image
-    midline: Midline
-    contrast: Contrast
+    # The 4×4 map from the scan's world coordinates to the template's.
+    to_standard: Array
     # The brain without CSF.
     tissue: Image
+
+    @property
+    def midline(self) -> Midline:
+        return template_midline(self.to_standard)
+
+    @property
+    def span_mm(self) -> float:
+        """How much of the brain the slices span."""
+        return np.count_nonzero(slice_areas_cm2(self.brain)) * self.brain.spacing_mm[self.brain.slice_axis]
 
     @property
     def reference(self) -> Image:
@@ -53,19 +66,23 @@ def most_anatomical(*images: Image | None) -> Image:
     return next(image for image in images if image)
 
 
-def read_anatomy(visit: Visit, findings: list[Finding]) -> Anatomy:
-    whole, notes = read_diffusion(visit.scans)
-    findings += [Finding("pass", note) for note in notes]
-    brain = _brain(visit, whole)
-    box = bounding_box(brain, MARGIN_MM)
+def read_anatomy(found: Found, visit: Visit) -> Anatomy:
+    """Read the diffusion scans, and find the brain and its place. Raises if they fail a check."""
+    whole = read_corrected_diffusion(found, visit)
+    whole_brain = _brain(visit, whole)
+    box = bounding_box(whole_brain, MARGIN_MM)
     trace, adc, b0 = (each and crop(each, box) for each in (whole.trace, whole.adc, whole.b0))
-    brain = crop(brain, box)
+    brain = crop(whole_brain, box)
     _check_contrast(visit, trace, adc, brain)
-    weighted = trace or _exponential(most_anatomical(adc))
-    midline = find_midline(weighted, brain)
-    contrast = measure_contrast(weighted, adc, brain, midline)
-    tissue = brain.with_data(brain.data & contrast.is_tissue)
-    return Anatomy(whole, box, trace, adc, b0, brain, midline, contrast, tissue)
+    fraction = tissue_fraction(trace, adc, brain)
+    with naming(next(iter(visit.scans.values())).path):
+        fit = register_to_template(fraction, brain, reference_head())
+        check_fit(fit)
+    if whole.trace and trace:
+        check_ghosts(found, whole.trace, whole_brain)
+        check_detail(found, trace, brain)
+    tissue = brain.with_data(fraction.data >= MIN_TISSUE_FRACTION)
+    return Anatomy(whole, box, trace, adc, b0, brain, fit.to_standard, tissue)
 
 
 def slice_areas_cm2(brain: Image) -> np.ndarray:
@@ -122,8 +139,3 @@ def _check_fluid_is_dark(trace: np.ndarray, adc: np.ndarray) -> None:
     # With the files swapped, CSF looks like a vast infarct in a brain without CSF.
     if is_bright.mean() > 10 * is_fluid.mean() + 0.05:
         raise DataError("it looks like an ADC map, and the ADC map like a DWI; are they swapped?")
-
-
-def _exponential(adc: Image) -> Image:
-    """What the trace would be if all tissue had one T2. An ADC near 0 is a voxel without signal."""
-    return adc.with_data(np.exp(-CLINICAL_B * adc.data) * (adc.data > 0.1e-3))

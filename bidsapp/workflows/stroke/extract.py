@@ -7,69 +7,67 @@ import numpy as np
 from bidsapp.datasets.nifti import read_image
 from bidsapp.errors import BrainriskError, DataError, naming
 from bidsapp.fate.names import ADC, BRAIN
-from bidsapp.fate.side import lesion_side
-from bidsapp.imaging.adc_lesion import find_adc_lesion
-from bidsapp.imaging.diffusion_lesion import find_lesion
+from bidsapp.fate.side import OPPOSITE, lesion_side
 from bidsapp.imaging.grids import resample
 from bidsapp.imaging.image import Image, volume_ml
 from bidsapp.imaging.registration import register
 from bidsapp.workflows import stroke
 from bidsapp.workflows.contract import Case, Context, Finding, Result, Visit
 from bidsapp.workflows.found import Found
-from bidsapp.workflows.stroke import FEATURES, TIME_MAPS, StrokeOptions, lesions
+from bidsapp.workflows.stroke import FEATURES, TIME_MAPS, VERDICT_NEEDS, StrokeOptions, lesions
 from bidsapp.workflows.stroke.anatomy import REGISTRATION_MM, Anatomy, read_anatomy, slice_areas_cm2
+from bidsapp.workflows.stroke.core import Core, find_core
 from bidsapp.workflows.stroke.given_masks import mask_source, read_given_mask
+from bidsapp.workflows.stroke.location import add_location
 from bidsapp.workflows.stroke.perfusion import PerfusionMaps, measure_perfusion
 
 # Coverage is partial when the slices span less, end this near the brain's widest, or perfusion misses more.
 MIN_SPAN_MM, MAX_END_SHARE, MIN_PERFUSION_COVERAGE = 80, 0.85, 0.75
 # Normal white matter reads 2 to 4 s. Near the threshold, healthy tissue starts to count as hypoperfused.
 SLOW_NORMAL_TMAX_S = 5.0
-MAX_UNEXPLAINED_ML = 20
+# A smaller core opposite the hypoperfusion may be an embolus of its own.
+MIN_STRAY_CORE_ML = 2
+WHOLE_BRAIN = "coverage of the whole brain"
+LEFT, RIGHT = 1, 2
 
 
 def extract(case: Case, context: Context[StrokeOptions]) -> list[Result]:
     """Until the end, the images lie in the anatomy's box."""
     (visit,), found = case.visits, Found()
-    anatomy = read_anatomy(visit, found.findings)
+    anatomy = read_anatomy(found, visit)
     if tissue := read_given_mask(found, visit, anatomy, "tissue_mask"):
         anatomy = replace(anatomy, tissue=tissue.with_data(tissue.data & anatomy.brain.data))
-    _add_core(found, visit, anatomy)
+    core = find_core(found, visit, anatomy, context)
+    _add_core(found, anatomy, core.mask)
     _add_t2(found, visit, anatomy)
-    is_whole = _check_coverage(found, anatomy.brain)
+    _check_coverage(found, anatomy)
     given_white = read_given_mask(found, visit, anatomy, "white_matter_mask")
     white = given_white or lesions.find_white_matter(anatomy)
     try:
         if perfusion := measure_perfusion(visit, anatomy, found.findings):
             white = white.with_data(white.data & perfusion.covered.data)
-            is_whole &= _add_perfusion(found, perfusion, anatomy)
-        _add_hypoperfusion(found, visit, anatomy, white, context.options, is_whole)
+            _add_perfusion(found, perfusion, anatomy)
+        _add_hypoperfusion(found, visit, anatomy, white, context.options)
     except BrainriskError as error:  # the core does not depend on perfusion, so it stands
         found.findings.append(Finding("fail", str(error)))
-    _add_normal_values(found, anatomy, white, is_given=given_white is not None)
+    _add_normal_values(found, anatomy, core, white, is_given=given_white is not None)
 
     whole = {ADC: anatomy.whole.adc, stroke.TRACE: anatomy.whole.trace, stroke.T2: anatomy.whole.b0}
-    images = {name: whole.get(name) or anatomy.restore(image) for name, image in found.images.items()}
+    found.images = {name: whole.get(name) or anatomy.restore(image) for name, image in found.images.items()}
+    add_location(found, anatomy, core, context.options.regions)
     found.metrics["mask_source"] = mask_source(visit)
-    return [Result(visit.stem, visit.session, found.metrics, images, found.findings, found.details)]
+    return [Result(visit.stem, visit.session, found.metrics, found.images, found.findings, found.details)]
 
 
-def _add_core(found: Found, visit: Visit, anatomy: Anatomy) -> None:
+def _add_core(found: Found, anatomy: Anatomy, core: Image) -> None:
     brain, adc = anatomy.brain, anatomy.adc
-    if core := read_given_mask(found, visit, anatomy, "core_outline", "core_drawn_on"):
-        if adc and lesions.is_old_infarct(core, adc):
-            found.warn("most of the lesion outline is fluid, so core_ml is the volume of an old infarct")
-    else:
-        if adc and anatomy.trace is None:
-            core = find_adc_lesion(adc, brain, anatomy.midline)
-            found.warn("no trace image, so the core is from the ADC alone, which misses small lesions")
-        else:
-            core = find_lesion(anatomy.contrast, brain, anatomy.midline)
-        if adc is None:
-            found.warn("no ADC, so old lesions that shine through on the DWI may count as core")
-        elif (ml := lesions.unexplained_restriction_ml(adc, anatomy.tissue, core)) > MAX_UNEXPLAINED_ML:
-            found.warn(f"{ml:.0f} mL outside the core has a low ADC; a faint or symmetric infarct may be missed")
-    images = {BRAIN: brain, stroke.TISSUE: brain.with_data(anatomy.tissue.data | core.data), stroke.CORE: core}
+    is_right = anatomy.midline.distance_mm(brain) > 0
+    images = {
+        BRAIN: brain,
+        stroke.TISSUE: brain.with_data(anatomy.tissue.data | core.data),
+        stroke.HEMISPHERES: brain.with_data(np.where(is_right, RIGHT, LEFT).astype(np.uint8) * brain.data),
+        stroke.CORE: core,
+    }
     found.images |= images | {name: each for name, each in ((ADC, adc), (stroke.TRACE, anatomy.trace)) if each}
     found.details["midline"] = asdict(anatomy.midline)
     found.metrics |= {
@@ -86,7 +84,7 @@ def _defuse_core_ml(found: Found, anatomy: Anatomy, core: Image) -> float | None
         return None
     if not anatomy.whole.has_clinical_adc:
         b = anatomy.whole.adc_b
-        found.warn(
+        found.note(
             f"an ADC at b = {b:.0f} is not comparable with one at 1000, so the 620 threshold does not apply"
         )
         return None
@@ -108,18 +106,15 @@ def _add_t2(found: Found, visit: Visit, anatomy: Anatomy) -> None:
             found.details["t2_source"] = scan.suffix.lower()
 
 
-def _check_coverage(found: Found, brain: Image) -> bool:
+def _check_coverage(found: Found, anatomy: Anatomy) -> None:
     """The box has a margin, so the brain reaches an end slice only where the scan does."""
-    areas = slice_areas_cm2(brain)
-    span_mm = np.count_nonzero(areas) * brain.spacing_mm[brain.slice_axis]
-    is_whole = span_mm >= MIN_SPAN_MM and max(areas[0], areas[-1]) <= MAX_END_SHARE * areas.max()
-    if not is_whole:
+    areas, span_mm = slice_areas_cm2(anatomy.brain), anatomy.span_mm
+    if span_mm < MIN_SPAN_MM or max(areas[0], areas[-1]) > MAX_END_SHARE * areas.max():
         found.warn(f"partial coverage: the DWI spans {span_mm:.0f} mm of the brain, so volumes are lower bounds")
-    return bool(is_whole)
+        found.details[VERDICT_NEEDS] = WHOLE_BRAIN
 
 
-def _add_perfusion(found: Found, perfusion: PerfusionMaps, anatomy: Anatomy) -> bool:
-    """Returns whether it covers enough of the brain for a verdict."""
+def _add_perfusion(found: Found, perfusion: PerfusionMaps, anatomy: Anatomy) -> None:
     found.images |= {FEATURES[name]: image for name, image in perfusion.maps.items()}
     found.images[stroke.COVERAGE] = perfusion.covered
     found.details["perfusion_steps"] = perfusion.steps
@@ -129,12 +124,13 @@ def _add_perfusion(found: Found, perfusion: PerfusionMaps, anatomy: Anatomy) -> 
     found.metrics |= {"perfusion_coverage": share, "motion_mm": perfusion.motion_mm}
     if share < MIN_PERFUSION_COVERAGE:
         found.warn(f"partial coverage: perfusion covers {share:.0%} of the brain, so its volumes are lower bounds")
-    return share >= MIN_PERFUSION_COVERAGE
+        found.details[VERDICT_NEEDS] = WHOLE_BRAIN
+    if perfusion.doubt:
+        found.warn(perfusion.doubt)
+        found.details[VERDICT_NEEDS] = "a perfusion series that matches the DWI"
 
 
-def _add_hypoperfusion(
-    found: Found, visit: Visit, anatomy: Anatomy, white: Image, options: StrokeOptions, is_whole: bool
-) -> None:
+def _add_hypoperfusion(found: Found, visit: Visit, anatomy: Anatomy, white: Image, options: StrokeOptions) -> None:
     images, core = found.images, found.images[stroke.CORE]
     times = {name: images[FEATURES[name]] for name in TIME_MAPS if FEATURES[name] in images}
     tissue = core.with_data(images[stroke.TISSUE].data & images.get(stroke.COVERAGE, anatomy.brain).data)
@@ -151,6 +147,7 @@ def _add_hypoperfusion(
         raise DataError(f"--hypoperfusion {name} needs that map, and there is only {', '.join(times)}")
     else:
         return
+    _check_sides(found, core, delayed, anatomy)
     mismatch = core.with_data(delayed.data & ~core.data)
     images |= {stroke.HYPOPERFUSION: delayed, stroke.MISMATCH: mismatch}
     core_ml, delayed_ml = volume_ml(core), volume_ml(delayed)
@@ -165,9 +162,19 @@ def _add_hypoperfusion(
         "target_mismatch": None,
     }
     if isinstance(defuse_core_ml := found.metrics["adc_below_620_ml"], float):
-        found.metrics |= lesions.mismatch_metrics(defuse_core_ml, delayed_ml, is_whole)
+        found.metrics |= lesions.mismatch_metrics(defuse_core_ml, delayed_ml, VERDICT_NEEDS not in found.details)
     if found.metrics["target_mismatch"] is not None and rule != "outline" and name != "tmax":
         found.findings.append(Finding("pass", f"the DEFUSE 3 profile uses {rule}, where the trial used Tmax"))
+
+
+def _check_sides(found: Found, core: Image, delayed: Image, anatomy: Anatomy) -> None:
+    core_side, delayed_side = (lesion_side(each, anatomy.midline) for each in (core, delayed))
+    if volume_ml(core) >= MIN_STRAY_CORE_ML and OPPOSITE.get(core_side) == delayed_side:
+        found.warn(
+            f"the core is on the {core_side} and the hypoperfusion on the {delayed_side}, so they do not belong "
+            "together; check left and right, and whose scans they are"
+        )
+        found.details[VERDICT_NEEDS] = "the core and the hypoperfusion on one side"
 
 
 def _check_normal_tmax(found: Found, normal_s: float) -> None:
@@ -178,10 +185,14 @@ def _check_normal_tmax(found: Found, normal_s: float) -> None:
         found.warn(f"{text}, so hypoperfusion may read too large")
 
 
-def _add_normal_values(found: Found, anatomy: Anatomy, white: Image, is_given: bool) -> None:
-    images, core = found.images, found.images[stroke.CORE]
-    lesion = core.with_data(core.data | images.get(stroke.HYPOPERFUSION, core).data)
+def _add_normal_values(found: Found, anatomy: Anatomy, core: Core, white: Image, is_given: bool) -> None:
+    images = found.images
+    lesion = core.mask.with_data(core.mask.data & core.is_definite)
+    lesion = lesion.with_data(lesion.data | images.get(stroke.HYPOPERFUSION, lesion).data)
     side = found.metrics["side"] = lesion_side(lesion, anatomy.midline)
+    if core.is_diffuse:  # no tissue is normal, so there are no features to predict from
+        found.details["normal"] = {}
+        return
     try:
         normal = white if is_given and white.data.any() else lesions.normal_part(white, lesion, side, anatomy)
     except DataError as error:

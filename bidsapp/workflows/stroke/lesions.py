@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 
 import numpy as np
-from scipy import stats
 
+from bidsapp.datasets import stroke_atlas
 from bidsapp.errors import DataError
 from bidsapp.fate.side import OPPOSITE, Side
-from bidsapp.imaging.grids import smooth
+from bidsapp.imaging.grids import resample, smooth
 from bidsapp.imaging.image import Array, Image, volume_ml
+from bidsapp.imaging.lesion_inputs import tissue_adc
 from bidsapp.imaging.masks import parts_with
 from bidsapp.workflows.contract import Value
+from bidsapp.workflows.stroke import STRUCTURES
 from bidsapp.workflows.stroke.anatomy import Anatomy
 
 # DEFUSE 3 (Albers et al., NEJM 2018), and the hypoperfusion intensity ratio's second threshold.
@@ -21,8 +23,9 @@ MAX_CORE_ML, MIN_MISMATCH_ML, MIN_MISMATCH_RATIO = 70, 15, 1.8
 PROLONGED_S = 4.0
 VOTE_MM = 2.5
 MIN_HYPOPERFUSED_ML = 2.0
-# White matter is the darker tissue on the trace, away from the cortex, CSF, the midline and any lesion.
-WHITE_BRIGHTNESS, MAX_WHITE_DIFFUSIVITY = (0.75, 1.02), 1.15
+# Normal white matter keeps away from grey matter, CSF, the midline and any lesion.
+MIN_WHITE_SHARE = 0.85
+MAX_WHITE_ADC_RATIO = 1.15
 CLEARANCE_MM = 4.0
 MIN_WHITE_ML = 1.0
 TRIMMED_SHARE = 0.1
@@ -31,17 +34,14 @@ OLD_INFARCT_ADC_MM2_S = 1.5e-3
 
 
 def find_white_matter(anatomy: Anatomy) -> Image:
-    brain = anatomy.brain
-    # Smoothed, or the choice would favour the voxels that noise has darkened.
-    brightness, diffusivity = (
-        smooth(brain.with_data(each), VOTE_MM).data
-        for each in (anatomy.contrast.brightness, anatomy.contrast.diffusivity)
-    )
-    is_white = (
-        (brightness > WHITE_BRIGHTNESS[0])
-        & (brightness < WHITE_BRIGHTNESS[1])
-        & (diffusivity < MAX_WHITE_DIFFUSIVITY)
-    )
+    """The template's deep white matter, where the scan shows neither fluid nor white-matter disease."""
+    brain, adc = anatomy.brain, anatomy.adc
+    structures = stroke_atlas.read_bundled_map(stroke_atlas.STRUCTURE_MAP)
+    in_template = structures.with_data(structures.data == list(STRUCTURES).index("white_matter") + 1)
+    is_white = resample(smooth(in_template, VOTE_MM), brain, anatomy.to_standard).data > MIN_WHITE_SHARE
+    if adc:
+        # Smoothed, or the choice would favour the voxels that noise has lowered.
+        is_white &= smooth(adc, VOTE_MM).data < MAX_WHITE_ADC_RATIO * tissue_adc(adc, brain)
     is_clear = (smooth(anatomy.tissue, CLEARANCE_MM).data > 0.85) & (smooth(brain, 2 * CLEARANCE_MM).data > 0.9)
     is_lateral = np.abs(anatomy.midline.distance_mm(brain)) > 2 * CLEARANCE_MM
     return brain.with_data(anatomy.tissue.data & is_white & is_clear & is_lateral)
@@ -59,7 +59,10 @@ def normal_part(white: Image, lesion: Image, side: Side, anatomy: Anatomy) -> Im
 
 def normal_value(image: Image, white: Image) -> float:
     """The mean, without the vessels and lacunes at either end."""
-    return float(stats.trim_mean(image.data[white.data], TRIMMED_SHARE))
+    # SciPy's trim_mean does the same, but its import takes longer than the network.
+    values = np.sort(image.data[white.data])
+    cut = int(TRIMMED_SHARE * len(values))
+    return float(values[cut : len(values) - cut].mean())
 
 
 def earliest_normal_s(times: Image, white: Image, anatomy: Anatomy) -> float:

@@ -22,13 +22,32 @@ ALBERS = (
     "Albers GW et al. Thrombectomy for stroke at 6 to 16 hours with selection by perfusion imaging. "
     "N Engl J Med 2018."
 )
+BOXERMAN = (
+    "Boxerman JL, Schmainda KM, Weisskoff RM. Relative cerebral blood volume maps corrected for contrast agent "
+    "extravasation significantly correlate with glioma tumor grade, whereas uncorrected maps do not. AJNR 2006."
+)
+FONOV = "Fonov V et al. Unbiased average age-appropriate atlases for pediatric studies. NeuroImage 2011."
 # By the words that cite them.
-SOURCES = {"Jonsdottir 2009": JONSDOTTIR, "Mouridsen 2006": MOURIDSEN, "Wu 2003": WU, "Albers 2018": ALBERS}
+SOURCES = {
+    "Fonov 2011": FONOV,
+    "Jonsdottir 2009": JONSDOTTIR,
+    "Mouridsen 2006": MOURIDSEN,
+    "Boxerman 2006": BOXERMAN,
+    "Wu 2003": WU,
+    "Albers 2018": ALBERS,
+}
 
+DWI_STEPS = {
+    "restored_slices": "Spoiled DWI slices were restored from the other volumes of their b-value.",
+    "estimated_slices": "DWI slices that no other volume shows were brought into line with their neighbours.",
+    "motion": "The DWI's volumes were rigidly realigned.",
+}
 PERFUSION_STEPS = {
+    "refilled_slices": "Spoiled slices of the DSC series were interpolated in time.",
     "frame_timing": "The DSC series was interpolated to evenly spaced frames.",
     "motion": "The DSC series was corrected for motion and converted to concentration.",
     "slice_timing": "Its slice timing was corrected.",
+    "leakage": "Contrast leakage was fitted and removed (after Boxerman 2006).",
     "given_input": "The arterial input was measured in the user's mask.",
     "clustered_input": "The arterial input was found by cluster analysis (Mouridsen 2006).",
     "osvd": "CBF, CBV, MTT and Tmax came from oSVD (Wu 2003).",
@@ -56,25 +75,20 @@ def _is_given(result: Result, mask: str) -> bool:
 
 
 def _anatomy(result: Result) -> Iterator[str]:
+    yield from (DWI_STEPS[step] for step in result.details.get("dwi_steps", ()))
     image = "the diffusion-weighted image" if TRACE in result.images else "the ADC map"
-    if _is_given(result, "brain"):
-        yield f"The brain mask was the user's, and its plane of symmetry was found on {image}."
-    else:
-        yield f"The brain and its plane of symmetry were found on {image}."
+    yield "The brain mask was the user's." if _is_given(result, "brain") else f"The brain was found on {image}."
+    yield "The midline came from a linear registration to the symmetric ICBM 152 template (Fonov 2011)."
 
 
 def _core(result: Result) -> Iterator[str]:
     if _is_given(result, "lesion"):
         yield "The core was the supplied outline."
-    elif TRACE not in result.images:
-        yield "The core is the tissue that is lower in ADC than its mirror image."
-    elif ADC not in result.images:
-        yield "The core is the tissue that is brighter on the DWI than its surroundings and its mirror image."
     else:
-        yield (
-            "The core is the tissue that is brighter on the DWI and lower in ADC than its surroundings and its "
-            "mirror image."
-        )
+        read = " and ".join(name for key, name in ((TRACE, "the trace"), (ADC, "the ADC")) if key in result.images)
+        yield f"The core was found on {read} by a U-Net that was trained on synthetic infarcts."
+    if "to_standard" in result.details:
+        yield "Its territories and structures were read from maps in the template's space."
 
 
 def _perfusion(result: Result) -> Iterator[str]:

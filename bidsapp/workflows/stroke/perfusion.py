@@ -17,14 +17,10 @@ from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.masks import close, dilate, fill_holes, slices_with
 from bidsapp.imaging.registration import register
 from bidsapp.workflows.contract import Finding, Visit
-from bidsapp.workflows.stroke import PERFUSION_MAPS, TIME_MAPS
+from bidsapp.workflows.stroke import PERFUSION_MAPS, TIME_MAPS, dsc_faults
 from bidsapp.workflows.stroke.anatomy import REGISTRATION_MM, Anatomy
 
-# Motion is corrected, but it also changes the signal in ways that realignment cannot undo.
-WARN_MOTION_MM, MAX_MOTION_MM = 4, 15
-SHORT_TAIL_S = 25
-# In peaks of the brain's mean curve. Cortex reaches about 2.
-MIN_INPUT_HEIGHT = 2.5
+MAX_MOTION_MM = 15
 # A voxel of the series counts as tissue when this much of it is.
 PURE_TISSUE = 0.9
 MIN_COVERAGE = 0.02
@@ -48,6 +44,8 @@ class PerfusionMaps:
     motion_mm: float | None = None
     # The input function and the motion, for the report.
     curves: dict[str, Any] = field(default_factory=dict)
+    # Why they may not belong to the DWI.
+    doubt: str | None = None
 
 
 def measure_perfusion(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> PerfusionMaps | None:
@@ -65,6 +63,8 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
     if facts["slice_times_s"] is None:
         findings.append(Finding("pass", "no SliceTiming, so times may be off by half a repetition time"))
     image, frame_times_s = read_series(path), np.array(facts.get("frame_times_s", ()))
+    times_s = frame_times_s if len(frame_times_s) else facts["tr_s"] * np.arange(image.data.shape[3])
+    image, is_refilled = dsc_faults.refill_spoiled_slices(image, times_s, findings)
     if len(frame_times_s):
         image = to_even_frames(image, frame_times_s, facts["tr_s"])
     # The echo time scales tissue and artery alike, so the maps do not need it.
@@ -85,14 +85,9 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
         motion_mm = float(found.displacement_mm.max())
         if motion_mm > MAX_MOTION_MM:
             raise DataError(f"the head moved by {motion_mm:.0f} mm, too far to correct")
-    if motion_mm > WARN_MOTION_MM:
-        findings.append(Finding("warn", f"the head moved by {motion_mm:.1f} mm during the DSC series"))
-    if found.aif.max() < MIN_INPUT_HEIGHT * found.mean_curve.max():
-        findings.append(Finding("warn", "the arterial input is hardly above tissue, so Tmax may read short"))
-    if (tail_s := (bolus.stop - 1 - bolus.peak) * series.tr_s) < SHORT_TAIL_S:
-        findings.append(
-            Finding("warn", f"the series ends {tail_s:.0f} s after the peak; late tissue's CBV reads low")
-        )
+    dsc_faults.check_curves(found, bolus, series.tr_s, findings)
+    dsc_faults.check_first_pass(is_refilled, times_s / series.tr_s, bolus, findings)
+    dsc_faults.check_clipping(baseline, findings)
     weights = resample(found.measured, brain, to_series).data
     covered = brain.with_data(brain.data & (weights > 0.25))
     # Dividing by the weights keeps the zeros around the brain out of its edge.
@@ -112,14 +107,20 @@ def _from_series(visit: Visit, anatomy: Anatomy, findings: list[Finding]) -> Per
         "given": given is not None,
     }
     arteries = brain.with_data(marked > marked.max() / 3)
-    return PerfusionMaps(maps, covered, _series_steps(visit), arteries, motion_mm, curves)
+    # CSF is brightest in the first frame, and the cortex darkest at the peak.
+    frames = [baseline, *(image.with_data(image.data[..., frame]) for frame in (0, bolus.peak))]
+    doubt = dsc_faults.mismatch_with_dwi(frames, to_series, covered, anatomy)
+    steps = _series_steps(visit, was_refilled=bool(is_refilled.any()), has_leaked=found.leaking_ml > 0)
+    return PerfusionMaps(maps, covered, steps, arteries, motion_mm, curves, doubt)
 
 
-def _series_steps(visit: Visit) -> list[str]:
+def _series_steps(visit: Visit, was_refilled: bool, has_leaked: bool) -> list[str]:
     steps = {
+        "refilled_slices": was_refilled,
         "frame_timing": "frame_times_s" in visit.facts,
         "motion": True,
         "slice_timing": visit.facts["slice_times_s"] is not None,
+        "leakage": has_leaked,
         "given_input": "aif_mask" in visit.scans,
         "clustered_input": "aif_mask" not in visit.scans,
         "osvd": True,

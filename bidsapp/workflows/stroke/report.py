@@ -11,12 +11,12 @@ from bidsapp.imaging.image import Image, volume_ml
 from bidsapp.imaging.masks import slices_with
 from bidsapp.imaging.midline import Midline
 from bidsapp.learning.model_file import Model
-from bidsapp.reports.charts import GREY, RED, chart
-from bidsapp.reports.mosaic import GREYS, SPECTRUM, Outline, Scale, mosaic
+from bidsapp.reports.mosaic import GREYS, HEAT, SPECTRUM, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, join_pages, show
 from bidsapp.workflows import stroke
 from bidsapp.workflows.contract import Result, Value
 from bidsapp.workflows.stroke import FEATURES, PERFUSION_MAPS, StrokeOptions, lesions, methods
+from bidsapp.workflows.stroke.location_report import location_section, location_sentence
 from bidsapp.workflows.stroke.predict import UNCALIBRATED, infarct_predictor, is_calibrated
 
 OUTLINES = {
@@ -48,8 +48,12 @@ def answer(result: Result, model: Model | None) -> Answer:
     sentences = [
         ", ".join(f"{label.lower()} {value}" for label, value in figures).replace("core", "Core", 1) + "."
     ]
+    if sentence := location_sentence(metrics):
+        sentences.append(sentence)
+    elif _has_only_specks(metrics):
+        sentences.append("The core is too small or doubtful to tell from an artefact.")
     if "hypoperfusion_ml" in metrics:
-        sentences.append(_profile(metrics))
+        sentences.append(_profile(result))
     elif result.qc != "fail":
         sentences.append("Hypoperfusion and mismatch were not assessed: there is no perfusion time map.")
     if target is not None:
@@ -57,9 +61,8 @@ def answer(result: Result, model: Model | None) -> Answer:
     if model and metrics.get("predicted_infarct_ml") is not None:
         sentence, figure = _prediction(result, model)
         sentences, figures = [*sentences, sentence], [*figures, figure]
-    nothing = "No core found" if result.qc == "fail" else "No acute lesion found"
-    headline = HEADLINES.get(str(metrics["side"]), nothing) + (", target mismatch" if target else "")
-    return Answer(headline, " ".join(sentences), "alert" if target else "neutral", figures)
+    is_urgent = target or result.details.get("diffuse") or result.details.get("haematoma")
+    return Answer(_headline(result), " ".join(sentences), "alert" if is_urgent else "neutral", figures)
 
 
 def report(results: list[Result], model: Model | None, options: StrokeOptions) -> Page:
@@ -94,9 +97,32 @@ def perfusion_figure(result: Result, images: Mapping[str, Image], name: str, **l
     return mosaic(background(images), f"{LABELS[name]} in tissue.", overlay=(shown, scale), **defaults | layout)
 
 
+def _headline(result: Result) -> str:
+    metrics = result.metrics
+    if result.details.get("diffuse"):
+        finding = "Diffuse fall in ADC"
+    elif metrics["side"] in HEADLINES:
+        finding = HEADLINES[str(metrics["side"])]
+    elif result.qc == "fail" or result.details.get("haematoma"):
+        finding = "No core found"
+    else:
+        finding = "No definite acute infarct" if _has_only_specks(metrics) else "No acute lesion found"
+    if metrics.get("target_mismatch"):
+        finding += ", target mismatch"
+    if result.details.get("haematoma"):
+        finding += "; possible haematoma"
+    return finding
+
+
+def _has_only_specks(metrics: Mapping[str, Value]) -> bool:
+    return bool(metrics["core_ml"]) and metrics.get("lesion_count") == 0
+
+
 def _sections(result: Result, model: Model | None) -> list[Section]:
     images, curves = dict(result.images), result.details.get("curves")
     sections = [_lesions(result, images)]
+    if result.metrics["core_ml"] and "to_standard" in result.details:
+        sections.append(location_section(result))
     if model and RISK in images:
         sections.append(_predicted_infarct(result, images, model))
     if maps := [perfusion_figure(result, images, name) for name in PERFUSION_MAPS if FEATURES[name] in images]:
@@ -108,11 +134,11 @@ def _sections(result: Result, model: Model | None) -> list[Section]:
     return [*sections, _anatomy(result, images)]
 
 
-def _profile(metrics: Mapping[str, Value]) -> str:
+def _profile(result: Result) -> str:
     """The DEFUSE 3 verdict with the core that it used, or why there is none."""
-    target, core_ml = metrics["target_mismatch"], metrics["adc_below_620_ml"]
+    target, core_ml = result.metrics["target_mismatch"], result.metrics["adc_below_620_ml"]
     if target is None:
-        lacking = "an ADC at about b = 1000" if core_ml is None else "coverage of the whole brain"
+        lacking = "an ADC at about b = 1000" if core_ml is None else result.details[stroke.VERDICT_NEEDS]
         return f"The DEFUSE 3 imaging profile was not assessed: it needs {lacking}."
     verdict = "met" if target else "not met"
     return f"The DEFUSE 3 imaging profile is {verdict}, with the trial's core (ADC under 620) of {core_ml:.1f} mL."
@@ -201,10 +227,16 @@ def _lesions(result: Result, images: Mapping[str, Image]) -> Section:
         scale = Scale(0, 2e-3, GREYS, "ADC (mm^2/s)")
         inside = images[ADC].with_data(images[ADC].data * images[BRAIN].data)
         blocks.append(mosaic(inside, "The ADC.", within=within, outlines=drawn, scale=scale))
+    if stroke.CORE_PROBABILITY in images:
+        overlay = images[stroke.CORE_PROBABILITY], Scale(0.1, 1, HEAT, "probability")
+        caption = "The network's probability of core, which also shows what was too doubtful to count."
+        blocks.append(mosaic(background(images), caption, within=within, overlay=overlay))
     return Section("Lesions", blocks)
 
 
 def _arterial_input(images: Mapping[str, Image], curves: Mapping[str, Any]) -> Section:
+    from bidsapp.reports.charts import GREY, RED, chart  # Matplotlib is slow to import, and only this needs it
+
     origin = "the user's mask" if curves["given"] else "cluster analysis"
     with chart(columns=2, row_inches=2.6) as drawn:
         left, right = drawn.axes

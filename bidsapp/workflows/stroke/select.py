@@ -16,6 +16,7 @@ from bidsapp.datasets.outlines import (
 )
 from bidsapp.datasets.perfusion import DSC, find_perfusion, has_perfusion, perfusion_facts
 from bidsapp.datasets.species import is_rodent
+from bidsapp.datasets.stroke_atlas import read_regions
 from bidsapp.datasets.times import minutes_in_order
 from bidsapp.errors import DataError, MissingInputError
 from bidsapp.workflows.contract import Case, Visit
@@ -33,6 +34,8 @@ def fits(participant: Participant) -> bool:
 
 
 def definitions(options: StrokeOptions) -> dict[str, str]:
+    if options.regions:  # a bad file stops the run at once, not each participant in turn
+        read_regions(options.regions)
     return {}
 
 

@@ -23,6 +23,7 @@ from bidsapp.workflows.split import held_out_participants
 from bidsapp.workflows.stroke import StrokeOptions, group_report
 from bidsapp.workflows.stroke.evaluation import Scored, Trial, compare_volumes, score_patient, summarise
 from bidsapp.workflows.stroke.group_methods import SAVED_MODEL, WHOLE_INFARCT, training_steps
+from bidsapp.workflows.stroke.location_report import with_frequency_map
 from bidsapp.workflows.stroke.patients import Patient, choose_features, too_small, with_features, with_outcomes
 from bidsapp.workflows.stroke.predict import OUTCOME, PAPER, infarct_predictor, maps_of, sources
 from bidsapp.workflows.stroke.procedure import SELECTED, Procedure
@@ -37,6 +38,14 @@ NOTHING_TO_LEARN = "none of its final infarct lies in measured tissue, clear of 
 
 
 def train(cohort: Cohort, options: StrokeOptions) -> Study:
+    return with_frequency_map(_train(cohort, options), cohort)
+
+
+def validate(cohort: Cohort, model: Model, options: StrokeOptions) -> Study:
+    return with_frequency_map(_validate(cohort, model, options), cohort)
+
+
+def _train(cohort: Cohort, options: StrokeOptions) -> Study:
     """Train on the controls, and score on a `split` column's test set or else by cross-validation."""
     arms = split_arms(cohort.members, options)
     names = choose_features(with_outcomes(arms.controls)[0], options)
@@ -79,7 +88,7 @@ def train(cohort: Cohort, options: StrokeOptions) -> Study:
     )
 
 
-def validate(cohort: Cohort, model: Model, options: StrokeOptions) -> Study:
+def _validate(cohort: Cohort, model: Model, options: StrokeOptions) -> Study:
     arms, names, predictor = split_arms(cohort.members, options), maps_of(model), infarct_predictor(model)
     controls, treated, left_out = _usable(arms, names)
     reasons = {result.stem: reason for result in controls if (reason := too_small(result, options))}

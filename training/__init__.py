@@ -1,0 +1,1 @@
+"""What rebuilds the shipped weights and maps. It is not installed."""
