@@ -108,8 +108,9 @@ def territories(folder: Path) -> None:
 
 def network_speed(folder: Path) -> None:
     for name, trace, adc, _ in _real_strokes():
-        box = bounding_box(find_brain(trace), 10)
-        trace, adc, brain = (crop(each, box) for each in (trace, adc, find_brain(trace)))
+        brain = find_brain(trace)
+        box = bounding_box(brain, 10)
+        trace, adc, brain = (crop(each, box) for each in (trace, adc, brain))
         fit = register_to_template(tissue_fraction(trace, adc, brain), brain, reference_head())
         with threadpool_limits(1):
             start = time.perf_counter()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bidsapp.datasets.atlas_heads import reference_head
-from bidsapp.datasets.nifti import read_image
+from bidsapp.datasets.stroke_atlas import read_labels
 from bidsapp.imaging.grids import smooth
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.standard_space import register_to_template
@@ -34,8 +34,7 @@ def label_map_paths(data: Path) -> list[Path]:
 
 def read_label_map(path: Path) -> tuple[Image, Array]:
     """Read a head's labels, and find the 4×4 map from its world coordinates to standard space."""
-    image = read_image(path)
-    labels = image.with_data(np.rint(image.data).astype(np.int16))
+    labels = read_labels(path)
     inside = (labels.data > 0) & (labels.data < FIRST_OUTSIDE_BRAIN)
     tissue = labels.with_data(inside & ~np.isin(labels.data, FLUID))
     # The template's mask holds the sulci, but not all the fluid under the skull.

@@ -8,6 +8,11 @@ from bidsapp.imaging.image import Array
 MIN_PLATEAU_VOXELS = 30
 
 
+def clipped_share_of_head(values: Array) -> float:
+    """The clipped share of an image's voxels, leaving out the air, which is darker than the image's mean."""
+    return clipped_share(values[values > values.mean()])
+
+
 def clipped_share(values: Array) -> float:
     """The share of values that were cut off at the highest. A true histogram thins out towards its end."""
     if not values.size:

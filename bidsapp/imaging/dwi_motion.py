@@ -47,7 +47,8 @@ def realign(series: Image, b_values: Array) -> Realignment:
     head = foreground(coarse.with_data(coarse.data[..., shells[-1]].mean(axis=3)))
     if not head.data.any():
         return Realignment(series, displacements_mm)
-    transforms, points_mm = _find_transforms(coarse, shells, head), _sample_points(head)
+    points_mm = _sample_points(head)
+    transforms = _find_transforms(coarse, shells, head, points_mm)
     moved = [index for index, transform in enumerate(transforms) if _is_clear_move(transform, points_mm)]
     if not moved:
         return Realignment(series, displacements_mm)
@@ -60,13 +61,14 @@ def realign(series: Image, b_values: Array) -> Realignment:
     return Realignment(series.with_data(data), displacements_mm)
 
 
-def _find_transforms(series: Image, shells: list[Array], head: Image) -> Array:
+def _find_transforms(series: Image, shells: list[Array], head: Image, points_mm: Array) -> Array:
     """For each volume, the 4×4 map from the points of the most weighted shell's typical volume to its own."""
-    points_mm = _sample_points(head)
     spacing_mm = WORKING_SPACING * _radius_mm(points_mm)
     transforms, copies = np.empty((series.data.shape[3], 4, 4)), []
     for shell in shells:
-        transforms[shell], mean = _align_shell(series.with_data(series.data[..., shell]), head, spacing_mm)
+        transforms[shell], mean = _align_shell(
+            series.with_data(series.data[..., shell]), head, points_mm, spacing_mm
+        )
         copies.append(WorkingCopy.of(mean, spacing_mm))
     for shell, copy in zip(shells[:-1], copies, strict=False):
         between = search(copies[-1], copy, [np.eye(4)], ["rigid"] * len(LEVELS), LEVELS).transform
@@ -76,13 +78,12 @@ def _find_transforms(series: Image, shells: list[Array], head: Image) -> Array:
     return transforms
 
 
-def _align_shell(volumes: Image, head: Image, blur_mm: float) -> tuple[Array, Image]:
+def _align_shell(volumes: Image, head: Image, points_mm: Array, blur_mm: float) -> tuple[Array, Image]:
     """The maps to each volume from the one that lies nearest to the others, and the mean in that position."""
     if volumes.data.shape[3] == 1:
         return np.eye(4)[None], _volume(volumes, 0)
     # The mean has no direction's contrast, so it is as like one volume as another.
     to_each = estimate_motion(volumes, volumes.with_data(volumes.data.mean(axis=3)), head, 0, blur_mm)
-    points_mm = _sample_points(head)
     places_mm = np.array([apply_affine(each, points_mm).ravel() for each in to_each])
     typical = np.abs(places_mm - np.median(places_mm, axis=0)).sum(axis=1).argmin()
     transforms = to_each @ np.linalg.inv(to_each[typical])

@@ -21,8 +21,8 @@ MAX_ADC_MM2_S = 4e-3
 @dataclass(frozen=True)
 class SliceRepair:
     series: Image
-    # By volume: what other volumes of the same b-value made good.
-    restored: dict[int, list[Fault]]
+    # What other volumes of the same b-value made good.
+    restored: list[Fault]
     # By b-value: what no other volume shows, so that the next slices had to stand in.
     estimated: dict[float, list[Fault]]
 
@@ -31,19 +31,19 @@ def repair_series(series: Image, b_values: Array) -> SliceRepair:
     """A series without faults is returned as it is."""
     stack, shells = slices.to_stack(series).astype(np.float32), group_shells(b_values)
     tissue = slices.find_tissue(stack[..., shells[-1]].mean(axis=3))
-    restored: dict[int, list[Fault]] = {}
+    restored: list[Fault] = []
     estimated: dict[float, list[Fault]] = {}
     for shell in shells:
         volumes = stack[..., shell]
-        by_position = _restore_from_peers(volumes, tissue)
-        restored |= {int(shell[position]): faults for position, faults in by_position.items()}
+        from_peers = _restore_from_peers(volumes, tissue)
+        restored += from_peers
         mean = volumes.mean(axis=3)
         repaired, faults = _repair_volume(mean, tissue)
         if faults:
             estimated[float(b_values[shell].mean())] = faults
             is_changed = (repaired != mean).any(axis=(1, 2))
             volumes[is_changed] = _with_mean(volumes[is_changed], repaired[is_changed])
-        if faults or by_position:
+        if faults or from_peers:
             stack[..., shell] = volumes
     return SliceRepair(slices.from_stack(stack, series) if restored or estimated else series, restored, estimated)
 
@@ -85,10 +85,10 @@ def _repair_adc(adc: Array, trace: Array, tissue: Array, b: float) -> tuple[Arra
     return repaired, lost + slices.list_faults(dark=excess < 0, bright=excess > 0)
 
 
-def _restore_from_peers(volumes: Array, tissue: Array) -> dict[int, list[Fault]]:
+def _restore_from_peers(volumes: Array, tissue: Array) -> list[Fault]:
     """Repair, in place, the slices of a shell's volumes that another of them has intact."""
     if volumes.shape[3] == 1:
-        return {}
+        return []
     is_dropped = slices.find_dropped(volumes, tissue)
     is_copy = _tell_copies(volumes, slices.find_copies(volumes, tissue))
     offsets = _peer_offsets(volumes, tissue, is_dropped | is_copy)
@@ -104,10 +104,10 @@ def _restore_from_peers(volumes: Array, tissue: Array) -> dict[int, list[Fault]]
         own, peers = volumes[index, ..., position], volumes[index][..., ~is_spoiled[index]].mean(axis=2)
         is_lost = is_dropped[index, position] or is_copy[index, position]
         own[...] = peers if is_lost else _match_brightness(own, peers)
-    return {
-        position: slices.list_faults(**{kind: (each & is_restorable)[:, position] for kind, each in kinds.items()})
-        for position in np.flatnonzero(is_restorable.any(axis=0)).tolist()
-    }
+    faults = []
+    for position in np.flatnonzero(is_restorable.any(axis=0)):
+        faults += slices.list_faults(**{kind: (each & is_restorable)[:, position] for kind, each in kinds.items()})
+    return faults
 
 
 def _tell_copies(volumes: Array, repeats_previous: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Running the lesion network, and turning its probabilities into lesions."""
+"""Running the lesion network, which gives each voxel's probability of core and of haematoma."""
 
 import os
 from collections.abc import Callable, Iterable

@@ -42,11 +42,11 @@ def largest_component(mask: Image) -> Image:
     return mask.with_data(labels == np.bincount(labels.ravel())[1:].argmax() + 1)
 
 
-def parts_with(mask: Image, seeds: Array, min_ml: float, min_share: float = 0) -> Image:
-    """The connected parts of a mask whose seeds have at least that volume, and that share of the part."""
+def parts_with(mask: Image, seeds: Array, min_ml: float) -> Image:
+    """The connected parts of a mask whose seeds have at least that volume."""
     labels, count = ndimage.label(mask.data)
-    sizes, seeded = (np.bincount(labels[each], minlength=count + 1) for each in (mask.data, seeds & mask.data))
-    is_kept = (seeded > 0) & (seeded * mask.voxel_ml >= min_ml) & (seeded >= min_share * sizes)
+    seeded = np.bincount(labels[seeds & mask.data], minlength=count + 1)
+    is_kept = (seeded > 0) & (seeded * mask.voxel_ml >= min_ml)
     return mask.with_data(is_kept[labels])
 
 

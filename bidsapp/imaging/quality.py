@@ -15,7 +15,7 @@ SHELL_DEPTHS_MM = (2.6, 8)
 BONE_UP_TO, T1W_FAT_FROM = {"T1w": 0.45, "T2w": 0.6}, 1.5
 DETAIL_SIGMA_MM = 6
 SHADING_SIGMA_MM = 15
-DETAIL_SIGMAS_MM = (1, 2, 4)
+TEXTURE_SIGMAS_MM = (1, 2, 4)
 # Of the brain mask after the widest of those blurs.
 INNER_SHARE = 0.97
 MAD_PER_SIGMA = 0.6745
@@ -36,8 +36,8 @@ def texture_and_sharpness(image: Image, brain: Image) -> tuple[float, float]:
     The sharpness is the spread of the finer detail over that of the coarser; blur lowers it.
     """
     in_plane = np.arange(3) != image.slice_axis
-    is_inner = smooth(brain, DETAIL_SIGMAS_MM[-1] * in_plane).data > INNER_SHARE
-    fine, middle, coarse = (smooth(image, mm * in_plane).data[is_inner] for mm in DETAIL_SIGMAS_MM)
+    is_inner = smooth(brain, TEXTURE_SIGMAS_MM[-1] * in_plane).data > INNER_SHARE
+    fine, middle, coarse = (smooth(image, mm * in_plane).data[is_inner] for mm in TEXTURE_SIGMAS_MM)
 
     def spread(difference: Array) -> float:
         return float(np.median(np.abs(difference) / np.maximum(coarse, 1e-12))) / MAD_PER_SIGMA

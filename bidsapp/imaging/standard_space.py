@@ -19,6 +19,7 @@ from bidsapp.imaging.grids import bounding_box, downsample, resample
 from bidsapp.imaging.heads import BRAIN_LEVEL, HEAD_GRID, Head
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.midline import Midline, find_midline
+from bidsapp.imaging.motion import rigid
 
 # The values of pure fluid and of pure tissue, as ratios to the brain's median.
 T1W_FLUID_AND_TISSUE = (0.35, 0.8)
@@ -165,10 +166,8 @@ def _starts(
 
 def _turned(to_standard: Array, degrees: tuple[int, int, int]) -> Array:
     """The same fit, with the head then turned about the centre of the template's brain."""
-    turn = np.eye(4)
-    turn[:3, :3] = Rotation.from_euler("zyx", degrees, degrees=True).as_matrix()
-    turn[:3, 3] = (np.eye(3) - turn[:3, :3]) @ START_CENTRES_MM[0]
-    return turn @ to_standard
+    turn = Rotation.from_euler("zyx", degrees, degrees=True).as_rotvec()
+    return rigid(turn, np.zeros(3), np.array(START_CENTRES_MM[0])) @ to_standard
 
 
 def _symmetrized(to_standard: Array, picture: Image, brain: Image) -> Array:

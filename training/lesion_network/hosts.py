@@ -8,11 +8,10 @@ from bidsapp.imaging.grids import box_grid, smooth
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.lesion_inputs import MIRROR, PIXEL_MM
 from bidsapp.imaging.trilinear import sample
-from training.lesion_network.phantom import Phantom, column, log_uniform, random_field, soft_step
+from training.lesion_network.phantom import BRAIN_CENTRE_MM, Phantom, column, log_uniform, random_field, soft_step
 from training.lesion_network.sources import CLASS_GRID, CLASSES, Sources, Volunteer
 
 FIELD_OF_VIEW_MM = np.array([160.0, 192, 144])
-BRAIN_CENTRE_MM = (0, -18, 8)
 FLUID_ADC = 3.0
 # Normal ADCs in 10⁻³ mm²/s, and the range of each tissue's brightness over white matter's at b = 1000.
 TISSUES = {

@@ -9,6 +9,9 @@ from numpy.typing import ArrayLike
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.separable import along_axes, blur_matrix, sampling_matrix
 
+# In standard space.
+BRAIN_CENTRE_MM = (0, -18, 8)
+
 
 @dataclass
 class Phantom:

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from bidsapp.imaging.grids import smooth
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.separable import along_axes, blur_matrix, sampling_matrix
-from training.lesion_network.phantom import Phantom, column, log_uniform, random_field, soft_step
+from training.lesion_network.phantom import BRAIN_CENTRE_MM, Phantom, column, log_uniform, random_field, soft_step
 
 # Air beside the brain: the centre and radii in mm, and the largest shift of the image there in pixels.
 AIR_CAVITIES = (
@@ -142,7 +142,7 @@ def _add_pile_ups(signal: Array, phantom: Phantom, rng: Generator) -> None:
 
 def _shading(phantom: Phantom, rng: Generator) -> Array:
     """A coil's sensitivity: a slope of up to about threefold, brighter edges, and smooth bumps."""
-    centred = (phantom.position_mm - column((0, -18, 8))) / 80
+    centred = (phantom.position_mm - column(BRAIN_CENTRE_MM)) / 80
     slopes = rng.normal(0, 0.3 if rng.random() < 0.35 else 0.08, 3).astype(np.float32)
     bowl = rng.uniform(-0.15, 0.2) if phantom.is_real or rng.random() < 0.65 else rng.uniform(0.2, 0.9)
     bumps = rng.uniform(0, 0.12) * random_field(phantom.grid, rng.uniform(35, 70), rng)
@@ -150,7 +150,7 @@ def _shading(phantom: Phantom, rng: Generator) -> Array:
     sensitivity = np.exp(np.tensordot(slopes, centred, 1) + bowl * (radius_squared - 0.5) + bumps)
     if rng.random() < 0.15:  # coil elements close to the scalp
         for direction in rng.normal([0, -0.4, 0.3], 1, (rng.integers(2, 6), 3)):
-            element_mm = (0, -18, 8) + (85, 102, 88) * direction / np.linalg.norm(direction)
+            element_mm = BRAIN_CENTRE_MM + (85, 102, 88) * direction / np.linalg.norm(direction)
             sensitivity *= 1 + rng.uniform(0.8, 3) * np.exp(-phantom.distance_mm(element_mm) / rng.uniform(18, 35))
     return sensitivity
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bidsapp.imaging.bolus import Bolus
-from bidsapp.imaging.clipping import clipped_share
+from bidsapp.imaging.clipping import clipped_share_of_head
 from bidsapp.imaging.dsc import DscMaps
 from bidsapp.imaging.dsc_slices import repair_frames
 from bidsapp.imaging.grids import resample
@@ -64,7 +64,7 @@ def check_first_pass(is_refilled: Array, positions: Array, bolus: Bolus, finding
 
 
 def check_clipping(baseline: Image, findings: list[Finding]) -> None:
-    if (share := clipped_share(baseline.data[baseline.data > baseline.data.mean()])) > MAX_CLIPPED_SHARE:
+    if (share := clipped_share_of_head(baseline.data)) > MAX_CLIPPED_SHARE:
         text = f"{share:.0%} of the head is clipped at the DSC series' highest value, so its bolus reads low"
         findings.append(Finding("warn", text))
 

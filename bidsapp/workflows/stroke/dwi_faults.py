@@ -2,11 +2,9 @@
 
 from functools import partial
 
-import numpy as np
-
 from bidsapp.datasets.diffusion import read_diffusion
 from bidsapp.errors import DataError, naming
-from bidsapp.imaging.clipping import clipped_share
+from bidsapp.imaging.clipping import clipped_share_of_head
 from bidsapp.imaging.diffusion import MIN_B_SPAN, Diffusion
 from bidsapp.imaging.dwi_motion import realign
 from bidsapp.imaging.dwi_slices import repair_ready, repair_series
@@ -76,8 +74,7 @@ def _correct_series(found: Found, series: Image, b_values: Array) -> Image:
     # Slices are spoiled as they are acquired, so they are repaired before realignment mixes them.
     repair = repair_series(series, b_values)
     if repair.restored:
-        faults = describe_faults([fault for faults in repair.restored.values() for fault in faults])
-        found.note(f"the DWI has {faults}, restored from its other volumes")
+        found.note(f"the DWI has {describe_faults(repair.restored)}, restored from its other volumes")
         found.details["dwi_steps"].append("restored_slices")
     for b, each in repair.estimated.items():
         _warn_of_estimate(found, f"the DWI has {describe_faults(each)} at b = {b:.0f}")
@@ -96,8 +93,7 @@ def _warn_of_estimate(found: Found, fault: str) -> None:
 
 
 def _check_clipping(found: Found, values: Array, name: str, max_share: float) -> None:
-    head = values[values > np.mean(values)]
-    share = clipped_share(head)
+    share = clipped_share_of_head(values)
     fault = f"{share:.1%} of the head is clipped at the {name}'s highest value"
     if share > MAX_CLIPPED_AT_ALL:
         raise DataError(f"{fault}; export it again with its full range")

@@ -164,7 +164,7 @@ def _add_hypoperfusion(found: Found, visit: Visit, anatomy: Anatomy, white: Imag
     if isinstance(defuse_core_ml := found.metrics["adc_below_620_ml"], float):
         found.metrics |= lesions.mismatch_metrics(defuse_core_ml, delayed_ml, VERDICT_NEEDS not in found.details)
     if found.metrics["target_mismatch"] is not None and rule != "outline" and name != "tmax":
-        found.findings.append(Finding("pass", f"the DEFUSE 3 profile uses {rule}, where the trial used Tmax"))
+        found.note(f"the DEFUSE 3 profile uses {rule}, where the trial used Tmax")
 
 
 def _check_sides(found: Found, core: Image, delayed: Image, anatomy: Anatomy) -> None:
