@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO_DIR ?= demo
-BENCHMARKS ?= limits osvd stroke stroke_core stroke_group rodent swelling_group masks swelling
+BENCHMARKS ?= limits osvd stroke stroke_core stroke_group rodent swelling_group masks swelling swelling_protocols swelling_checks
 TRAINING_WORK ?= $(abspath $(VENV))/training-work
 APPTAINER_DIR ?= $(abspath $(VENV))/apptainer
 

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from brainrisk_atlases.build_scale import write_scale
 
 from bidsapp.datasets.atlas_heads import write_atlas
 from bidsapp.datasets.atlases import REFERENCE_HEAD, REFERENCE_SET, AtlasInfo
@@ -78,8 +79,9 @@ def main() -> None:
         heads = {REFERENCE_HEAD: icbm_head(folder)}
         for name, (scan, mask) in OTHER_HEADS.items():
             heads[name] = other_head(folder / scan, folder / mask, heads[REFERENCE_HEAD])
-    info = AtlasInfo(description="ICBM 152, Colin 27 and the ROBEX head, model-labelled", age_years=(18, 45))
-    write_atlas(Path(__file__).parent / REFERENCE_SET, heads, info)
+        info = AtlasInfo(description="ICBM 152, Colin 27 and the ROBEX head, model-labelled", age_years=(18, 45))
+        write_atlas(Path(__file__).parent / REFERENCE_SET, heads, info)
+        write_scale(*(folder / path for path in OTHER_HEADS["colin27"]))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from bidsapp.datasets.atlases import find_atlas
 from bidsapp.datasets.nifti import read_image, read_mask, write_image
 from bidsapp.imaging.grids import field_of_view
 from bidsapp.learning.metrics import dice
-from bidsapp.workflows.swelling.train import DEFAULT_FEATURES
+from bidsapp.workflows.swelling.train import PAPER_FEATURES
 from tests.support import bids_errors, read_metrics
 
 PAIRS = (("01", "1"), ("01", "2"), ("04", "1"))
@@ -46,7 +46,7 @@ def robustness(out: Path) -> None:
         brainrisk(root / "bids", root / "out", "participant")
         _widen_own_mask(root)
         table = read_metrics(root / "out").set_index("participant_id")
-        change = 100 * (table[list(DEFAULT_FEATURES)] / table.loc["sub-base", list(DEFAULT_FEATURES)] - 1)
+        change = 100 * (table[list(PAPER_FEATURES)] / table.loc["sub-base", list(PAPER_FEATURES)] - 1)
         shown = pd.concat(
             [table[["qc", "bpf", "sulcal_index"]], change.astype(float).round(1).add_suffix(" %")], axis=1
         )

@@ -18,19 +18,18 @@ from bidsapp.imaging.image import Image
 from bidsapp.learning.metrics import Estimate
 from bidsapp.simulation import swelling as simulator
 from bidsapp.simulation.cohort import write_cohort
-from bidsapp.workflows.swelling import SCORE
-from bidsapp.workflows.swelling.change import REPEAT_LIMITS
+from bidsapp.workflows.swelling import BIOMARKERS, SCORE
 from bidsapp.workflows.swelling.grading import BASELINE, grades_out_of_sample, score_grades
 from bidsapp.workflows.swelling.models import Design, fit_and_validate
 from bidsapp.workflows.swelling.predict import apply_predictor
 from bidsapp.workflows.swelling.settings import Outcome
-from bidsapp.workflows.swelling.train import DEFAULT_FEATURES, PAPER_CUT_OFFS
+from bidsapp.workflows.swelling.train import PAPER_CUT_OFFS, PAPER_FEATURES
 from tests.support import read_metrics
 
 SEED = 4107
 CHILDREN, SHUFFLES, COHORTS = 24, 60, 200
-FEATURES = list(DEFAULT_FEATURES)
-SHOWN = [*REPEAT_LIMITS, "whitestripe_t1", "whitestripe_t2"]
+FEATURES = list(PAPER_FEATURES)
+SHOWN = [name for name in BIOMARKERS if name != "hessian_median"]
 
 
 def scans(folder: Path) -> None:
@@ -50,7 +49,7 @@ def scans(folder: Path) -> None:
     print(f"  the report shows both: {all(each in page for each in errors)}; target: True")
     kappas = (shown[name, "weighted_kappa_raters"] for name in ("ordinal", "raters"))
     print("  kappa with single raters {}; the raters' with each other {}".format(*kappas))
-    print(f"  AUC: logistic {shown['score7_all', 'auc']}, ordinal {shown['ordinal', 'auc']}")
+    print(f"  AUC: logistic {shown['selected', 'auc']}, ordinal {shown['ordinal', 'auc']}")
     _shuffled(tables["metrics"].merge(tables["predictions"][["participant_id", SCORE]]))
 
 
@@ -85,13 +84,8 @@ def biomarkers(folder: Path) -> None:
     shutil.copy(clinical / "dataset_description.json", root)
     brainrisk(root, folder / "out", "participant")
     table = read_metrics(folder / "out").set_index("participant_id")[SHOWN].astype(float)
-    print(f"\nReal pairs (01, 04), changed by us, and simulated children (s0 to s2)\n{table.round(1).to_string()}")
+    print(f"\nReal pairs (01, 04), changed by us, and simulated children (s0 to s2)\n{table.round(3).to_string()}")
     print(f"  the simulated children's true CSF: {np.round(planted_ml)} mL; `flat` has no grey-to-white contrast")
-    repeats = table.filter(regex="visit2|thick|noise|gain|rescan", axis=0)
-    bases = table.loc[[f"{label[:6]}base" for label in repeats.index]]
-    for name, limit in REPEAT_LIMITS.items():
-        worst = max(abs(a - b) / limit.at(a, b) for a, b in zip(bases[name], repeats[name], strict=True))
-        print(f"  {name}: repeats differ by at most {worst:.2f} of the report's limit; target: 1")
 
 
 def _shuffled(cases: pd.DataFrame) -> None:

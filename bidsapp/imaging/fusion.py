@@ -9,9 +9,9 @@ import numpy as np
 
 from bidsapp.imaging.alignment import WorkingCopy
 from bidsapp.imaging.grids import box_grid, downsample, field_of_view, resample, smooth
-from bidsapp.imaging.heads import HEAD_GRID, Head, Skull, level, likeness, mean_head
+from bidsapp.imaging.head_fit import Placement
+from bidsapp.imaging.heads import HEAD_GRID, Build, Head, level, likeness, mean_head
 from bidsapp.imaging.image import Image
-from bidsapp.imaging.placement import Placement
 from bidsapp.imaging.syn import Level, displacement_on, local_correlation, register_syn, warp
 
 BRAIN_GRID = box_grid(np.array([-86.0, -120, -84]), np.array([86.0, 86, 96]), 3)
@@ -30,6 +30,8 @@ class Vote:
     ventricles: Image
     # The mean local correlation of the warped heads with the scan, in and around the brain.
     fit: float
+    # The mean Dice of the single heads' brains with the vote.
+    agreement: float = 1.0
 
 
 def vote(
@@ -43,11 +45,15 @@ def vote(
     whole, centre = (
         _target(scan, placement, resample(usual_brain, grid)) for grid in (BRAIN_GRID, VENTRICLE_GRID)
     )
-    votes = list(map(partial(_warp_head, whole, centre, contrast, placement.skull), heads))
+    votes = list(map(partial(_warp_head, whole, centre, contrast, placement.build), heads))
+    brain = majority([each.brain for each in votes])
+    voted, *claimed = (each.data[whole.covered.data] > 0.5 for each in (brain, *(v.brain for v in votes)))
+    overlaps = [2 * np.sum(voted & each) / max(voted.sum() + each.sum(), 1) for each in claimed]
     return Vote(
-        majority([each.brain for each in votes]),
+        brain,
         majority([each.ventricles for each in votes]),
         float(np.mean([each.fit for each in votes])),
+        float(np.mean(overlaps)),
     )
 
 
@@ -64,12 +70,13 @@ def _target(scan: Image, placement: Placement, brain: Image) -> WorkingCopy:
     return WorkingCopy(levelled, covered).within(smooth(brain, 7).data > 0.025)
 
 
-def _warp_head(whole: WorkingCopy, centre: WorkingCopy, contrast: str, skull: Skull, head: Head) -> Vote:
-    coarse = likeness(head.on(HEAD_GRID), contrast, skull)
+def _warp_head(whole: WorkingCopy, centre: WorkingCopy, contrast: str, build: Build, head: Head) -> Vote:
+    coarse = likeness(head.on(HEAD_GRID), contrast, build)
     displacement = register_syn(whole.image, resample(coarse, whole.image), whole.covered, BRAIN_LEVELS)
     correlation = local_correlation(whole.image.data, warp(coarse, displacement).data)
     first = displacement_on(centre.image, displacement)
-    second = register_syn(centre.image, warp(likeness(head, contrast), first), centre.covered, VENTRICLE_LEVELS)
+    fine = likeness(head, contrast, Build(is_myelinated=build.is_myelinated))
+    second = register_syn(centre.image, warp(fine, first), centre.covered, VENTRICLE_LEVELS)
     return Vote(
         warp(smooth(head.brain, 1.5), displacement),
         warp(warp(head.ventricles, first), second),

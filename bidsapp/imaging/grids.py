@@ -77,6 +77,11 @@ def downsample(image: Image, grid: Image, to_image: Array | None = None, extend:
     return sampled if extend else grid.with_data(sampled.data * field_of_view(image, grid, to_image).data)
 
 
+def every_few_voxels(image: Image, steps: Array) -> Image:
+    """A view with every `steps`-th voxel along each axis."""
+    return Image(image.data[:: steps[0], :: steps[1], :: steps[2]], image.affine @ np.diag([*steps, 1]))
+
+
 def box_grid(low_mm: Array, high_mm: Array, spacing_mm: float) -> Image:
     """An empty isotropic grid along the world's axes, centred on the box and covering it."""
     shape = np.ceil(np.round((high_mm - low_mm) / spacing_mm, 3)).astype(int)

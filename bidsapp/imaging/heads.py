@@ -15,12 +15,23 @@ STANDARD_GRID = box_grid(np.array([-98.0, -134, -88]), np.array([98.0, 98, 104])
 HEAD_GRID = isotropic_grid(STANDARD_GRID, 3)
 # The brain's median, on a scale that ends at 1.
 BRAIN_LEVEL = 0.6
-# T1w intensity over the brain's median (CSF, grey, white), and the T2w intensity that goes with it.
-T1W_TO_T2W = ((0.3, 0.85, 1.2), (1.7, 1.1, 0.8))
+# Intensities over the brain's median of CSF, grey and white matter.
+T1W_LEVELS, T2W_LEVELS = (0.3, 0.85, 1.2), (1.7, 1.1, 0.8)
+# Before myelin forms, white matter is the wetter tissue, and so lies between the other two.
+UNMYELINATED_LEVELS = {"T1w": (0.45, 1.05, 0.9), "T2w": (1.6, 0.95, 1.1)}
 MAX_THINNING_MM = 16
 
-# How many times thinner than an atlas's a skull is; None for a scan without one.
-Skull = float | None
+
+@dataclass(frozen=True)
+class Build:
+    """How a scanned head differs from an atlas head, apart from its size. A child's skull is thinner."""
+
+    # How many times thinner than the atlas's the skull is; None for a scan without one.
+    skull: float | None = 1.0
+    is_myelinated: bool = True
+
+
+ADULT = Build()
 
 
 @dataclass(frozen=True)
@@ -54,17 +65,22 @@ def mean_head(heads: Sequence[Head]) -> Head:
     )
 
 
-def likeness(head: Head, contrast: str, skull: Skull = 1.0) -> Image:
-    """The head as it would look in a scan of that contrast, with that skull."""
-    image = head.t1w if contrast == "T1w" else head.t2w or _painted_t2w(head)
-    if skull is None:
+def likeness(head: Head, contrast: str, build: Build = ADULT) -> Image:
+    """The head as it would look in a scan of that contrast, with that build."""
+    if not build.is_myelinated:
+        image = _repainted(head, UNMYELINATED_LEVELS[contrast])
+    elif contrast == "T2w":
+        image = head.t2w or _repainted(head, T2W_LEVELS)
+    else:
+        image = head.t1w
+    if build.skull is None:
         return image.with_data(image.data * head.brain.data)
-    return image if skull == 1 else _with_thin_skull(image, head.brain, skull)
+    return image if build.skull == 1 else _with_thin_skull(image, head.brain, build.skull)
 
 
-def _painted_t2w(head: Head) -> Image:
-    """From the T1w: the brain's contrast reversed, the scalp's kept."""
-    painted = BRAIN_LEVEL * np.interp(head.t1w.data / BRAIN_LEVEL, *T1W_TO_T2W).astype(np.float32)
+def _repainted(head: Head, levels: tuple[float, float, float]) -> Image:
+    """From the T1w: the brain with other intensities, and the scalp as it is."""
+    painted = BRAIN_LEVEL * np.interp(head.t1w.data / BRAIN_LEVEL, T1W_LEVELS, levels).astype(np.float32)
     inside = np.clip(2 * smooth(head.brain, 1).data - 0.5, 0, 1)
     return head.t1w.with_data(np.minimum(inside * painted + (1 - inside) * head.t1w.data, 1))
 

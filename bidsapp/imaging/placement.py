@@ -1,105 +1,104 @@
-"""Placing a scan in standard space: an affine map, and the kind of skull that the scan shows."""
+"""Placing a scan in standard space: an affine map, the build of the head, and how sure its pose is."""
 
-from dataclasses import dataclass
-from itertools import chain, product
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from bidsapp.imaging.alignment import WorkingCopy, centre_of_mass_mm, search
-from bidsapp.imaging.grids import field_of_view, resample, smooth
-from bidsapp.imaging.heads import HEAD_GRID, Head, Skull, likeness
+from bidsapp.imaging.head_fit import HeadFitter, Placement
+from bidsapp.imaging.heads import ADULT, Build, Head
 from bidsapp.imaging.image import Array, Image
-from bidsapp.imaging.syn import local_correlation
+from bidsapp.imaging.motion import rigid
 
 # Where in standard space a scan's centre may lie, and how the head may be tipped.
 START_CENTRES_MM = ((0, -18, -35), (0, -18, -5), (0, -18, 25))
 START_PITCHES_DEGREES = (-20, 15)
-START_SCALE = 1.1
-# A comatose child may lie with the head turned. These are tried when facing forwards fits this badly.
-TURNS_DEGREES, DOUBTFUL_FIT = (-60, 60), 0.4
-# Well above any wrong pose, so that more tries cannot make an upside-down head pass.
-SURE_FIT = 0.45
-# Blur in voxels, and points: for the head's outline, and then for its detail.
-OUTLINE_LEVELS = ((1.5, 3000),)
-DETAIL_LEVELS = ((1.0, 6000), (0.3, 12000))
-DETAIL_SIGMA_MM = 8
+BRAIN_CENTRE_MM = np.array([0.0, -18, 8])
+# The template's size over an older head's, and over a newborn's.
+START_SCALE, INFANT_START_SCALE = 1.1, 1.45
+# A comatose child may lie with the head turned.
+TURNS_DEGREES = (-60, 60)
 THIN_SKULLS = (1.5, 2.2)
 # A thinner skull must fit this much better than the atlas's own.
 THIN_SKULL_MARGIN = 1.05
-# A scan may be stripped if so much of it is exactly 0.
-STRIPPED_ZERO_SHARE = 0.3
+# A scan that shows more of the face and neck was not stripped.
+MAX_STRIPPED_FACE_SHARE = 0.03
+# No wrong pose fits the inside of the brain this well, or leads its flipped ones by this much.
+SURE_INNER_FIT = 0.4
+SURE_LEAD = 0.14
 
 
-@dataclass(frozen=True)
-class Placement:
-    to_standard: Array
-    skull: Skull
-    # The mean local correlation with the mean head, in and around the brain.
-    fit: float
+def place(scan: Image, mean: Head, contrast: str, may_be_infant: bool = True) -> Placement:
+    """Fit the mean atlas head to a scan, from further and further starts while the pose is in doubt."""
+    fitter = HeadFitter(scan, mean, contrast, may_be_infant)
+    best = _best_build(fitter, ADULT, _starts(fitter.centre_mm))
+    if may_be_infant and best.inner_fit <= SURE_INNER_FIT:
+        infant = Build(THIN_SKULLS[0], is_myelinated=False)
+        best = max(best, _best_build(fitter, infant, _starts(fitter.centre_mm, INFANT_START_SCALE)), key=_score)
+    if best.inner_fit > SURE_INNER_FIT:
+        return best
 
-    @property
-    def to_scan(self) -> Array:
-        return np.linalg.inv(self.to_standard)
+    rival = _flipped_fit(fitter, best)
+    further = _further_fits(fitter)
+    while rival.inner_fit < SURE_INNER_FIT and not _is_settled(best, rival) and (each := next(further, None)):
+        if _score(each) > _score(best):
+            best = _thinned(fitter, each)
+    return replace(best, lead=best.inner_fit - rival.inner_fit)
 
 
-def place(scan: Image, mean: Head, contrast: str) -> Placement:
+def _score(placement: Placement) -> float:
+    return placement.fit + placement.inner_fit
+
+
+def _is_settled(best: Placement, rival: Placement) -> bool:
+    """An older head that fits only fairly may have a better pose yet. An infant's never fits better than that."""
+    is_clear = best.inner_fit - rival.inner_fit > SURE_LEAD
+    return best.inner_fit > SURE_INNER_FIT or (is_clear and best.build.skull != 1)
+
+
+def _best_build(fitter: HeadFitter, build: Build, starts: list[Array]) -> Placement:
+    best = _thinned(fitter, fitter.fit_outline(build, starts))
+    if best.face_share > MAX_STRIPPED_FACE_SHARE:
+        return best
+    return max(best, fitter.fit_outline(replace(build, skull=None), starts), key=_score)
+
+
+def _thinned(fitter: HeadFitter, best: Placement) -> Placement:
     """An affine fit locks on the scalp, so an adult's thick skull would make a child's brain a tenth too small."""
-    copy, head = WorkingCopy.of(scan, HEAD_GRID.spacing_mm[0]), mean.on(HEAD_GRID)
-    detail = WorkingCopy(_detail(copy.image), copy.covered).within(
-        ndimage.maximum_filter(copy.image.data, 5) > 0.2
-    )
-    near_brain = head.brain.with_data(smooth(head.brain, 12).data > 0.02)
-    scored = smooth(head.brain, 7).data > 0.025
-
-    def outlined(skull: Skull, starts: list[Array]) -> Placement:
-        target = likeness(head, contrast, skull)
-        whole = WorkingCopy(target, target.with_data(np.ones(target.shape, bool)))
-        return fitted(skull, search(copy, whole, starts, ["similarity"], OUTLINE_LEVELS).transform)
-
-    def fitted(skull: Skull, start: Array) -> Placement:
-        target = likeness(head, contrast, skull)
-        found = search(detail, WorkingCopy(_detail(target), near_brain), [start], ["affine"] * 2, DETAIL_LEVELS)
-        to_scan = np.linalg.inv(found.transform)
-        correlation = local_correlation(resample(copy.image, target, to_scan, extend=True).data, target.data)
-        used = scored & field_of_view(scan, target, to_scan).data
-        return Placement(found.transform, skull, float(correlation[used].sum() / max(used.sum(), 1)))
-
-    forwards, *turned = (_starts(centre_of_mass_mm(copy), turn) for turn in (0, *TURNS_DEGREES))
-    best = outlined(1.0, forwards)
-    if best.fit < DOUBTFUL_FIT:
-        # A slab's outline can favour the wrong pose, so each start is followed through, and then used without it.
-        tries = chain((outlined(1.0, [each]) for each in forwards), (fitted(1.0, each) for each in forwards))
-        best = next((each for each in tries if each.fit > SURE_FIT), best)
-    if best.fit < DOUBTFUL_FIT:
-        best = max(best, *(outlined(1.0, starts) for starts in turned), key=_by_fit)
     for skull in THIN_SKULLS:
-        thinner = fitted(skull, best.to_standard)
-        if thinner.fit < best.fit * (THIN_SKULL_MARGIN if best.skull == 1 else 1):
+        if skull == best.build.skull:
+            continue
+        thinner = fitter.fit_detail(replace(best.build, skull=skull), best.to_standard)
+        if thinner.fit < best.fit * (THIN_SKULL_MARGIN if best.build.skull == 1 else 1):
             break
         best = thinner
-    if (scan.data == 0).mean() > STRIPPED_ZERO_SHARE:
-        best = max(best, outlined(None, forwards), key=_by_fit)
     return best
 
 
-def _by_fit(placement: Placement) -> float:
-    return placement.fit
+def _flipped_fit(fitter: HeadFitter, upright: Placement) -> Placement:
+    """The best fit with the head back to front, upside down or both."""
+    flips = [rigid(np.pi * axis, np.zeros(3), BRAIN_CENTRE_MM) for axis in np.eye(3)]
+    starts = [*_starts(fitter.centre_mm), upright.to_standard]
+    fits = (fitter.fit_outline(upright.build, [flip @ start for start in starts]) for flip in flips)
+    return max(fits, key=lambda fit: fit.inner_fit)
 
 
-def _detail(image: Image) -> Image:
-    """Local contrast around 0.5, which is free of bias and has a sharp optimum."""
-    detail = image.data - smooth(image, DETAIL_SIGMA_MM).data
-    spread = np.sqrt(smooth(image.with_data(detail**2), DETAIL_SIGMA_MM).data + 0.03**2)
-    return image.with_data(np.clip(0.5 + 0.22 * detail / spread, 0, 1))
+def _further_fits(fitter: HeadFitter) -> Iterator[Placement]:
+    # A slab's outline can favour the wrong pose, so each start is followed through, and then used without it.
+    starts = _starts(fitter.centre_mm)
+    yield from (fitter.fit_outline(ADULT, [start]) for start in starts)
+    yield from (fitter.fit_detail(ADULT, start) for start in starts)
+    for turn in TURNS_DEGREES:
+        yield fitter.fit_outline(ADULT, _starts(fitter.centre_mm, turn_degrees=turn))
 
 
-def _starts(centre_mm: Array, turn_degrees: float) -> list[Array]:
+def _starts(centre_mm: Array, scale: float = START_SCALE, turn_degrees: float = 0) -> list[Array]:
     starts = []
     for target_mm, pitch in product(START_CENTRES_MM, START_PITCHES_DEGREES):
         start = np.eye(4)
-        start[:3, :3] = START_SCALE * Rotation.from_euler("zx", [turn_degrees, pitch], degrees=True).as_matrix()
+        start[:3, :3] = scale * Rotation.from_euler("zx", [turn_degrees, pitch], degrees=True).as_matrix()
         start[:3, 3] = target_mm - start[:3, :3] @ centre_mm
         starts.append(start)
     return starts

@@ -7,12 +7,16 @@ from bidsapp.imaging.background import local_mean
 from bidsapp.imaging.grids import downsample, field_of_view, isotropic_grid, resample, smooth
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.masks import depth_mm
+from bidsapp.imaging.trilinear import sample
 
 COPY_SPACING_MM = 2.5
 # Just under a mask's edge. A good mask has cortex here; one that leaks has skull or scalp.
 SHELL_DEPTHS_MM = (2.6, 8)
 # Over the brain's median.
 BONE_UP_TO, T1W_FAT_FROM = {"T1w": 0.45, "T2w": 0.6}, 1.5
+# Heights over a mask's surface: where there is surely brain, and where bone must be.
+INSIDE_EDGE_MM, OUTSIDE_EDGE_MM = (-11, -8, -5), (0, 2, 4, 6)
+MIN_EDGE_DROP = 0.85
 DETAIL_SIGMA_MM = 6
 SHADING_SIGMA_MM = 15
 TEXTURE_SIGMAS_MM = (1, 2, 4)
@@ -55,6 +59,24 @@ def skull_share(image: Image, brain: Image, contrast: str) -> float:
     median = np.median(values[inside & covered])
     foreign = (shell < BONE_UP_TO[contrast] * median) | ((shell > T1W_FAT_FROM * median) & (contrast == "T1w"))
     return float(foreign.mean()) if len(shell) else 1.0
+
+
+def edge_share(copy: Image, brain: Image, covered: Array) -> float:
+    """The share of a mask's surface at which the scan darkens outwards, as it does towards bone or air.
+
+    All lie on one isotropic grid. `copy` is the scan over its brain's median, and `brain` is a fraction.
+    """
+    blurred = smooth(brain, 3).data
+    voxels = np.argwhere((np.abs(blurred - 0.5) < 0.15) & ndimage.minimum_filter(covered, 3))
+    if not len(voxels):
+        return 0.0
+    outwards = -np.array([gradient[tuple(voxels.T)] for gradient in np.gradient(blurred)])
+    outwards /= (np.linalg.norm(outwards, axis=0) + 1e-9) * copy.spacing_mm[0]
+    inside, outside = (
+        np.array([sample(copy.data, voxels.T + mm * outwards) for mm in heights_mm])
+        for heights_mm in (INSIDE_EDGE_MM, OUTSIDE_EDGE_MM)
+    )
+    return float(np.mean(outside.min(axis=0) < MIN_EDGE_DROP * inside.min(axis=0)))
 
 
 def fluid_contrast(image: Image, brain: Image) -> float:

@@ -47,3 +47,8 @@ def asymmetry_correlation(image: Image, others: Sequence[Image], covered: Image,
     # The mixture of the others whose contrast is most like the image's.
     mixture = patterns @ np.linalg.lstsq(patterns[is_inside], own[is_inside])[0]
     return correlation(asymmetry(own), asymmetry(mixture))
+
+
+def likeness_in_standard_space(first: Image, second: Image, covered: Array) -> float | None:
+    """`asymmetry_correlation` of two images on one grid of standard space, whose midline is x = 0."""
+    return asymmetry_correlation(first, [second], first.with_data(covered), Midline((1, 0, 0), 0.0))

@@ -34,7 +34,7 @@ def sample_grid(data: Array, mapping: Array, shape: Sequence[int]) -> Array:
 
 def sample_with_gradient(data: Array, indices: Array) -> tuple[Array, Array]:
     """The values of a volume at (3, n) voxel coordinates, and their exact gradient, (3, n)."""
-    values, *slopes = _interpolate(data, indices.astype(np.float32), with_gradient=True)
+    values, *slopes = _interpolate(data, indices.clip(-1, max(data.shape)).astype(np.float32), with_gradient=True)
     is_inside = (indices >= 0) & (indices < np.array(data.shape)[:, None] - 1)
     return values, np.array(slopes[::-1]) * is_inside
 

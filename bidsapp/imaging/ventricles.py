@@ -1,31 +1,37 @@
-"""Ventricular CSF: where the atlases' ventricles and the scan's own fluid agree."""
+"""Ventricular CSF: the scan's own fluid, where the atlases have their ventricles."""
 
 import numpy as np
-from scipy import ndimage
 
-from bidsapp.imaging.grids import smooth
+from bidsapp.imaging.fluid import Fluid, fluid_ml, to_excess
+from bidsapp.imaging.grids import bounding_box, crop, resample, smooth, uncrop
 from bidsapp.imaging.image import Image
-from bidsapp.imaging.tissues import CSF
 
-# Intensities over the brain's median. With the fluid squeezed out, a T2w's brightest class is grey matter.
-T2W_FLUID_FROM = 1.45
-# Times the root of the fluid's contrast, this is about halfway up it, so that walls count half in thick slices.
-# The root lets the threshold follow a protocol's contrast, but not fluid that swelling has dimmed.
-T2W_WALL_FACTOR = 0.6
-# A T1w's CSF class holds only nearly pure fluid, and would lose half of the ventricles in thick slices.
-T1W_FLUID_UP_TO, T1W_WALL_UP_TO = 0.8, 0.9
-T1W_DENOISING_MM = 1.0
+# On the way from cortex (0) to pure fluid (1). Each is centred under one half, since thin horns never reach 1,
+# and a T1w's further, since its walls of white matter lie well under 0.
+WALL_RAMPS = {"T2w": (0.15, 0.58), "T1w": (0.07, 0.45)}
+DENOISING_MM = {"T2w": 0.5, "T1w": 0.8}
+# What the atlases' full vote counts for, beside a voxel's whole way to pure fluid.
+VOTE_WEIGHT = 0.2
 
 
-def ventricular_csf(image: Image, tissues: Image, contrast: str, ventricles: Image, reach: Image) -> Image:
-    """The fluid in `ventricles`, followed as far as `reach`, since a vote falls short of thin horns."""
-    median = np.median(image.data[tissues.data > 0])
-    if contrast == "T2w":
-        brightest = np.percentile(image.data[ventricles.data], 90) / median if ventricles.data.any() else 0
-        wall = max(1 + T2W_WALL_FACTOR * np.sqrt(max(brightest - 1, 0)), T2W_FLUID_FROM)
-        fluid = inner = (tissues.data == CSF) & (image.data > wall * median)
-    else:
-        relative = smooth(image, T1W_DENOISING_MM).data / median
-        fluid, inner = relative < T1W_FLUID_UP_TO, relative < T1W_WALL_UP_TO
-    followed = ndimage.binary_propagation(ventricles.data & fluid, mask=fluid & (reach.data | ventricles.data))
-    return image.with_data((followed | (ventricles.data & inner)) & (tissues.data > 0))
+def ventricular_ml(fluid: Fluid, reach: Image) -> float:
+    """Sum the fluid within a mask, which may lie on another grid. Blur moves fluid about, and keeps the sum."""
+    share = fluid.share(WALL_RAMPS[fluid.contrast])
+    return fluid_ml(share.with_data(share.data * resample(reach, share).data), fluid.brain.data)
+
+
+def outline_ventricles(scan: Image, fluid: Fluid, vote: Image, volume_ml: float) -> Image:
+    """Mark as many of the most fluid-like voxels as make up that volume, on the scan's own grid.
+
+    `vote`, on that grid, runs from 1 where the ventricles surely are to 0 where they cannot be.
+    """
+    count = min(round(volume_ml / scan.voxel_ml), int(np.count_nonzero(vote.data)))
+    if not count:
+        return vote.with_data(np.zeros(vote.shape, bool))
+    box = bounding_box(vote, 4 * DENOISING_MM[fluid.contrast])
+    denoised = smooth(crop(scan, box), DENOISING_MM[fluid.contrast])
+    way = to_excess(denoised.data, fluid.level, fluid.contrast) / fluid.pure
+    scores = np.where(vote.data[box] > 0, way + VOTE_WEIGHT * vote.data[box], -np.inf)
+    is_chosen = np.zeros(denoised.shape, bool)
+    is_chosen.flat[np.argpartition(-scores, count - 1, axis=None)[:count]] = True
+    return uncrop(denoised.with_data(is_chosen), box, scan)

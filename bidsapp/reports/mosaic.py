@@ -1,7 +1,7 @@
 """Slices side by side in one picture, with outlines and a colour overlay, left and right marked."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,9 +78,28 @@ def mosaic(
         edge = inside & ~ndimage.binary_erosion(inside, np.ones((3, 3)), border_value=1)
         pixels[edge] = ImageColor.getrgb(outline.colour)
     picture = _annotated(pixels, view, overlay[1] if overlay else scale)
+    return as_figure(picture, caption, [(each.label, each.colour) for each in outlines])
+
+
+def mosaic_rows(rows: Mapping[str, Image], caption: str, *, within: Image, scale: Scale, count: int = 6) -> Figure:
+    """The same slices of several images on the grid of the mask `within`, one labelled row for each."""
+    view = _View.through(within, within.slice_axis, count, count)
+    picture = _annotated(np.vstack([scale.paint(view.tiles(image)) for image in rows.values()]), view, scale)
+    for number, label in enumerate(rows, 1):
+        write_label(picture, (5, number * view.tile_size[1] - 4), label, "ld")
+    return as_figure(picture, caption)
+
+
+def write_label(picture: Picture.Image, place: tuple[float, float], text: str, anchor: str) -> None:
+    """White with a black edge, which shows on any scan."""
+    font = ImageFont.load_default(17)
+    ImageDraw.Draw(picture).text(place, text, "white", font, anchor, stroke_width=2, stroke_fill="black")
+
+
+def as_figure(picture: Picture.Image, caption: str, legend: Sequence[tuple[str, str]] = ()) -> Figure:
     content = io.BytesIO()
     picture.save(content, "JPEG", quality=88, subsampling=0)
-    return Figure(content.getvalue(), "image/jpeg", caption, [(each.label, each.colour) for each in outlines])
+    return Figure(content.getvalue(), "image/jpeg", caption, legend)
 
 
 @dataclass(frozen=True)
@@ -119,16 +138,13 @@ def _annotated(pixels: Array, view: _View, scale: Scale) -> Picture.Image:
     height, width = pixels.shape[:2]
     picture = Picture.new("RGB", (max(width, 560 if scale.label else 0), height + 30 * bool(scale.label)))
     picture.paste(Picture.fromarray(pixels))
-    draw, font = ImageDraw.Draw(picture), ImageFont.load_default(17)
     left, right = "AP" if view.axis == 0 else "RL"
     for top in range(0, height, view.tile_size[1]):
-        draw.text((5, top + 4), left, "white", font, "lt", stroke_width=2, stroke_fill="black")
-        draw.text(
-            (view.tile_size[0] - 5, top + 4), right, "white", font, "rt", stroke_width=2, stroke_fill="black"
-        )
+        write_label(picture, (5, top + 4), left, "lt")
+        write_label(picture, (view.tile_size[0] - 5, top + 4), right, "rt")
     if scale.label:
         bar = scale.paint(np.tile(np.linspace(scale.low, scale.high, 180), (12, 1)))
         picture.paste(Picture.fromarray(bar), (64, height + 9))
-        draw.text((58, height + 15), f"{scale.low:.3g}", "white", font, "rm")
-        draw.text((250, height + 15), f"{scale.high:.3g}    {scale.label}", "white", font, "lm")
+        write_label(picture, (58, height + 15), f"{scale.low:.3g}", "rm")
+        write_label(picture, (250, height + 15), f"{scale.high:.3g}    {scale.label}", "lm")
     return picture

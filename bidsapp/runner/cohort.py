@@ -25,6 +25,7 @@ from bidsapp.runner.plan import (
 from bidsapp.runner.publish import metrics_row
 from bidsapp.runner.stages import process_outcomes
 from bidsapp.runner.store import Manifest, Recipe, Stage, Store
+from bidsapp.runner.timeline import change_recipes, stored_extractions
 from bidsapp.runner.workers import run_in_workers
 from bidsapp.workflows.contract import Case, Member, Value
 
@@ -53,6 +54,7 @@ class _Stored:
     # The cases whose stored outcome is from a --derivatives folder that this run lacks.
     given_outcomes: Collection[str]
     predictions: Mapping[str, Manifest]
+    changes: Mapping[str, Manifest | None]
 
 
 def gather(run: Run, dataset: Dataset, labels: Sequence[str]) -> Gathered:
@@ -112,7 +114,22 @@ def _find_stored(run: Run, dataset: Dataset, participant: Participant, left_out:
         for name, each in extracts.items()
         if (prediction := _later_stage(store, name, "predict", each)) and _has_same_cells(participant, prediction)
     }
-    return _Stored(participant, extracts, outcomes, given_outcomes.keys(), predictions)
+    changes = _current_changes(run, participant, extracts)
+    return _Stored(participant, extracts, outcomes, given_outcomes.keys(), predictions, changes)
+
+
+def _current_changes(
+    run: Run, participant: Participant, extracts: Mapping[str, Manifest]
+) -> dict[str, Manifest | None]:
+    """The stored comparisons whose visits and times are still the same."""
+    store = run.store(participant.id)
+    if not run.workflow.compares_visits or not extracts or len(store.cases()) < 2:
+        return {}
+    extractions = stored_extractions(store, next(iter(extracts.values())).recipe)
+    return {
+        name: store.current(name, "change", each)
+        for name, each in change_recipes(participant, extractions).items()
+    }
 
 
 def _why_outdated(run: Run, store: Store, name: str, case: Case | None) -> str | None:
@@ -184,7 +201,8 @@ def _add(run: Run, stored: _Stored, gathered: Gathered, with_predictions: bool) 
         for stem in extract.recipe.facts:
             gathered.fingerprints[stem] = extract.recipe.scan_hash(stem)[:FINGERPRINT_LENGTH]
         prediction = stored.predictions.get(name) if with_predictions else None
-        gathered.rows += [metrics_row(run.workflow, r) for r in store.results(extract, outcome, prediction)]
+        results = store.results(extract, outcome, prediction, stored.changes.get(name))
+        gathered.rows += [metrics_row(run.workflow, result) for result in results]
         cells = {result.stem: stored.participant.cells(result.session) for result in extract.results}
         for result in store.results(extract, outcome, cells=cells):
             if result.qc == "fail":

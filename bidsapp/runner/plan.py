@@ -1,7 +1,7 @@
 """What a run is asked to do for each participant, and which stored results still answer it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from bidsapp.runner.catalogue import Catalogue
 from bidsapp.runner.edits import describe_edits, edit_hashes, find_edits, unused_edits
 from bidsapp.runner.paths import without_folders
 from bidsapp.runner.store import Manifest, Recipe, Stage, Store
+from bidsapp.runner.timeline import change_recipes, stored_extractions
 from bidsapp.workflows import Workflow
 from bidsapp.workflows.contract import Case, Finding, Visit
 from bidsapp.workflows.options import PATHS_OR_NAMES, Options
@@ -133,6 +134,8 @@ def plan_job(run: Run, dataset: Dataset, label: str, definitions: dict[str, str]
         participant = dataset.participant(label)
         selected = select_cases(run, dataset, participant, with_edits=not run.options.overwrite)
         cases = [_plan_case(run, participant, name, each, definitions) for name, each in selected.items()]
+        if run.workflow.compares_visits:
+            cases = _with_changes(run, participant, cases)
         unused = list_unused(participant, [each.case for each in cases])
         unused += [edit for each in selected.values() for edit in each.unused]
         return Job(participant.id, cases, unused=unused)
@@ -194,6 +197,27 @@ def is_in_scope(run: Run, sessions: set[str | None]) -> bool:
     return not run.options.session_label or bool(sessions & set(run.options.session_label))
 
 
+def _with_changes(run: Run, participant: Participant, cases: Sequence[PlannedCase]) -> list[PlannedCase]:
+    """Add the comparisons. A session that --session-label leaves out counts with its stored results."""
+    extractions = {each.name: (each.case.visits[0].session, each.recipes["extract"]) for each in cases}
+    if run.options.session_label:
+        stored = stored_extractions(run.store(participant.id), cases[0].recipes["extract"])
+        extractions |= {name: each for name, each in stored.items() if not is_in_scope(run, {each[0]})}
+    changes = change_recipes(participant, extractions)
+    return [
+        replace(each, recipes=_with_metrics({**each.recipes, "change": changes[each.name]}))
+        if each.name in changes
+        else each
+        for each in cases
+    ]
+
+
+def _with_metrics(recipes: Mapping[Stage, Recipe]) -> dict[Stage, Recipe]:
+    """The metrics table follows all the other stages."""
+    stages: dict[Stage, Recipe] = {stage: recipe for stage, recipe in recipes.items() if stage != "metrics"}
+    return stages | {"metrics": Recipe(upstream=[recipe.key for recipe in stages.values()])}
+
+
 def _named_cases(run: Run, participant: Participant) -> dict[str, Case]:
     cases: list[Case] = run.workflow.function("select")(participant, run.options)
     return {case.visits[0].stem if len(case.visits) == 1 else participant.id: case for case in cases}
@@ -231,5 +255,4 @@ def _plan_case(
         upstream = [extract.key, __version__, *map(" ".join, run.catalogue.ids.items())]
         facts = cell_facts(cells, run.catalogue.table_columns)
         recipes["predict"] = Recipe(facts=facts, options=run.options.of_stage("predict"), upstream=upstream)
-    recipes["metrics"] = Recipe(upstream=[recipe.key for recipe in recipes.values()])
-    return PlannedCase(name, case, recipes, cells, selected.findings)
+    return PlannedCase(name, case, _with_metrics(recipes), cells, selected.findings)

@@ -16,10 +16,10 @@ from bidsapp.errors import explain
 from bidsapp.runner.edits import set_edits_aside
 from bidsapp.runner.plan import Job, PlannedCase, Run, outdated_cases
 from bidsapp.runner.publish import publish_failure, publish_metrics, publish_report
-from bidsapp.runner.store import CASE_STAGES, Manifest, Stage, Store, StoredResult
+from bidsapp.runner.store import CASE_STAGES, Manifest, Recipe, Stage, Store, StoredResult
 from bidsapp.runner.unstamped import stamp_masks
 from bidsapp.runner.workers import spare_cpu_map
-from bidsapp.workflows.contract import Case, Context, Finding, Result
+from bidsapp.workflows.contract import Context, Finding, History, Result
 
 
 def process_participant(run: Run, job: Job, cpus: int) -> Manifest:
@@ -32,9 +32,13 @@ def process_participant(run: Run, job: Job, cpus: int) -> Manifest:
             set_edits_aside(run.workflow, store, job.cells)
         for name in outdated_cases(run, job):
             store.discard(name, *CASE_STAGES)
-        manifests = []
         for planned in job.cases:
-            manifests += _process_case(run, store, planned, cpus)
+            _discard_outdated(run, store, planned, job)
+        # A comparison reads other cases' extractions, so those all come first.
+        extractions = [_update(run, store, planned, "extract", None, cpus) for planned in job.cases]
+        manifests = []
+        for planned, extracted in zip(job.cases, extractions, strict=True):
+            manifests += _finish_case(run, store, planned, extracted, cpus)
         return publish_report(run, job, manifests)
 
 
@@ -52,13 +56,19 @@ def process_outcomes(run: Run, job: Job, cpus: int) -> None:
             _update(run, store, planned, "outcome", store.load(planned.name, "extract"), cpus)
 
 
-def _process_case(run: Run, store: Store, planned: PlannedCase, cpus: int) -> list[Manifest]:
+def _discard_outdated(run: Run, store: Store, planned: PlannedCase, job: Job) -> None:
     store.discard(planned.name, "metrics")
     if run.options.overwrite or not store.current(planned.name, "extract", planned.recipes["extract"]):
         store.discard(planned.name, *CASE_STAGES)
+        # An extraction that raised is tried again under the same recipe, and may now be the one to compare with.
+        for other in job.cases:
+            if planned.name in dict(other.recipes.get("change", Recipe()).facts.get("earlier", ())):
+                store.discard(other.name, "change")
     store.discard(planned.name, *(stage for stage in CASE_STAGES if stage not in planned.recipes))
-    extracted = _update(run, store, planned, "extract", None, cpus)
-    later: list[Stage] = [stage for stage in planned.recipes if stage in ("outcome", "predict")]
+
+
+def _finish_case(run: Run, store: Store, planned: PlannedCase, extracted: Manifest, cpus: int) -> list[Manifest]:
+    later: list[Stage] = [stage for stage in planned.recipes if stage not in ("extract", "metrics")]
     manifests = [extracted, *(_update(run, store, planned, stage, extracted, cpus) for stage in later)]
     publish_metrics(run, store, planned, store.results(*manifests))
     return manifests
@@ -75,18 +85,30 @@ def _update(
     usable = [result for result in store.results(extracted, cells=planned.cells) if result.qc != "fail"]
     seed = zlib.crc32(store.participant_id.encode())
     context = Context(run.options, seed, spare_cpu_map(cpus))
-    results, raised = _attempt(run, planned, lambda: _compute(run, stage, planned.case, usable, context))
+    results, raised = _attempt(run, planned, lambda: _compute(run, store, stage, planned, usable, context))
     return _save(run, store, planned, stage, results, raised, context.map)
 
 
-def _compute(run: Run, stage: Stage, case: Case, usable: list[Result], context: Context[Any]) -> list[Result]:
+def _compute(
+    run: Run, store: Store, stage: Stage, planned: PlannedCase, usable: list[Result], context: Context[Any]
+) -> list[Result]:
     if stage == "extract":
-        return run.workflow.function(stage)(case, context)
+        return run.workflow.function(stage)(planned.case, context)
     if not usable:
         return []
     if stage == "predict" and run.catalogue:
         return run.catalogue.predict(usable, run.options)
-    return run.workflow.function(stage)(case, usable, context)
+    if stage == "change":
+        return [run.workflow.function(stage)(usable[0], _history(store, planned.recipes[stage]))]
+    return run.workflow.function(stage)(planned.case, usable, context)
+
+
+def _history(store: Store, recipe: Recipe) -> History:
+    for name, minutes in recipe.facts.get("earlier", ()):
+        for result in store.results(store.load(name, "extract")):
+            if result.qc != "fail":
+                return History(result, minutes)
+    return History(unordered=recipe.facts.get("unordered"))
 
 
 def _attempt(run: Run, planned: PlannedCase, stage: Callable[[], list[Result]]) -> tuple[list[Result], bool]:

@@ -21,8 +21,8 @@ from bidsapp.datasets.tables import Cells
 from bidsapp.imaging.image import Image
 from bidsapp.workflows.contract import Finding, Result, Value
 
-Stage = Literal["extract", "outcome", "predict", "metrics", "report"]
-CASE_STAGES: tuple[Stage, ...] = ("extract", "outcome", "predict", "metrics")
+Stage = Literal["extract", "outcome", "predict", "change", "metrics", "report"]
+CASE_STAGES: tuple[Stage, ...] = ("extract", "outcome", "predict", "change", "metrics")
 
 
 class Recipe(BaseModel):

@@ -15,7 +15,7 @@ from bidsapp.datasets.atlas_heads import load_heads
 from bidsapp.datasets.atlases import REFERENCE_SET, find_atlas
 from bidsapp.datasets.nifti import write_image
 from bidsapp.imaging.grids import resample, smooth
-from bidsapp.imaging.heads import BRAIN_LEVEL, likeness
+from bidsapp.imaging.heads import BRAIN_LEVEL, Build, likeness
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.motion import rigid
 from bidsapp.imaging.syn import warp
@@ -70,7 +70,8 @@ def grow_child(swelling: float, random: np.random.Generator) -> Child:
     white = 0.5 + (white - 0.5) * (1 - 0.35 * swelling)
     ventricles = np.clip(4 * (cavity - 0.25 - 0.5 * swelling - random.normal(0, 0.04)), 0, 1)
     sulci = np.minimum(1.8 * csf * (1 - 0.92 * swelling) * random.normal(1, 0.06), 1) * (cavity < 0.1)
-    fluid, scalp = np.maximum(ventricles, sulci), likeness(head, "T1w", random.uniform(1, 1.5)).data / BRAIN_LEVEL
+    fluid = np.maximum(ventricles, sulci)
+    scalp = likeness(head, "T1w", Build(skull=random.uniform(1, 1.5))).data / BRAIN_LEVEL
     bend = head.t1w.with_data(np.stack([_smooth_field(head.t1w.shape, 5, random) for _ in range(3)], axis=-1))
     pose = rigid(random.uniform(-0.12, 0.12, 3), random.uniform(-4, 4, 3), np.zeros(3))
     pose = pose @ np.diag([*random.uniform(0.8, 0.86, 3), 1]) @ rigid(np.zeros(3), -CENTRE_MM, np.zeros(3))

@@ -36,6 +36,8 @@ class Workflow:
     # For a workflow whose scans are part of any study: the start of the table columns that mark a study as its
     # own. Without them it is not inferred if another workflow fits as many participants.
     marker_column: str | None = None
+    # Whether each visit, a case of its own, is compared with the one before.
+    compares_visits: bool = False
     # By method version, what it changed, as a clause for that warning: "the core is found by a network".
     method_changes: Mapping[int, str] = field(default_factory=dict)
 

@@ -14,6 +14,7 @@ module      functions
             columns(Model) -> dict, the dictionary entries of the metrics that it adds;
             missing_inputs(Result, Model) -> list[str], what keeps the model from predicting for this visit;
             used_inputs(Result, Model) -> list[str], the maps, biomarkers and columns that it would read
+`change`    change(Result, History) -> Result; called for a workflow that compares visits, on all but the first
 `train`     train(Cohort, Options) -> Study; validate(Cohort, Model, Options) -> Study
 `report`    report(list[Result], Model | None, Options) -> Page; answer(Result, Model | None) -> Answer
 `profile`   The numbers that `group` compares (see `quantities.py`).
@@ -21,7 +22,7 @@ module      functions
             occasions(list[Result], Model | None) -> dict, by stem: only visits with the same words are compared
 ==========  ======================================================================================
 
-`outcome` and `predict` get the results that passed their checks and return only what they add.
+`outcome`, `predict` and `change` get the results that passed their checks and return only what they add.
 A mask that the user has edited in the output folder reaches `select` as a given one, under its own name.
 """
 
@@ -126,6 +127,17 @@ class Result:
     @property
     def failure(self) -> str:
         return "; ".join(finding.text for finding in self.findings if finding.level == "fail")
+
+
+@dataclass(frozen=True)
+class History:
+    """What came before a visit."""
+
+    # The latest visit that passed its checks, and the minutes since.
+    earlier: Result | None = None
+    minutes: float = 0
+    # Why the order of the visits is not known, if it is not.
+    unordered: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The group level on made-up biomarkers, with no image."""
 
 import json
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from bidsapp.workflows.swelling.predict import columns, missing_inputs, used_inp
 from bidsapp.workflows.swelling.report import answer
 from bidsapp.workflows.swelling.scores import labelled_cases
 from bidsapp.workflows.swelling.settings import GRADE_COLUMNS, Outcome
-from bidsapp.workflows.swelling.train import train, validate
+from bidsapp.workflows.swelling.train import PAPER_FEATURES, train, validate
 from tests.swelling.cohorts import OPTIONS, biomarkers, cohort, figure, member, prediction
 
 
@@ -37,16 +38,18 @@ def undrawn_charts(study, monkeypatch):
     monkeypatch.setattr(Chart, "figure", lambda self, caption: Figure(b"", "image/svg+xml", caption))
 
 
-def test_the_six_models_are_validated_and_the_first_is_saved(study):
+def test_the_papers_six_models_are_validated_and_the_stable_one_is_saved(study):
     names = {f"score{cut}_{kind}" for cut in (7, 6.5, 6) for kind in ("all", "sulcal")}
     assert set(study.tables["performance"]["model"]) == {
         "selected",
         *names,
         "ordinal",
-        "ordinal_sulcal",
+        "score7_stable",
         "median_grade",
     }
-    assert study.model.predictors["all"].features == ["bpf", "whitestripe_t1", "whitestripe_t2", "sulcal_index"]
+    assert study.model.predictors["all"].features == ["bpf", "sulcal_index"]
+    terms = study.tables["coefficients"].query("model == 'score7_all'")
+    assert "whitestripe_t1" in terms.to_numpy()
     table = study.tables["predictions"]
     assert len(table) == 60
     assert figure(study, "auc") == pytest.approx(roc_auc_score(table["bv_score"] >= 7, table["p_severe"]))
@@ -54,6 +57,15 @@ def test_the_six_models_are_validated_and_the_first_is_saved(study):
     assert figure(study, "auc_monte_carlo") == pytest.approx(figure(study, "auc"), abs=0.04)
     assert figure(study, "auc") > 0.9
     assert "child" not in study.model.model_dump_json()
+
+
+def test_a_child_without_a_t1w_trains_the_saved_model_but_not_the_papers():
+    children = cohort(30)
+    first, *others = children.members
+    lacking = replace(first.results[0], metrics={**first.results[0].metrics, "whitestripe_t1": None})
+    study = train(replace(children, members=[replace(first, results=[lacking]), *others]), OPTIONS)
+    assert (len(study.tables["predictions"]), study.left_out) == (30, {})
+    assert np.isfinite(figure(study, "auc", "score7_all"))
 
 
 def test_the_group_report_opens(study, open_report, tmp_path):
@@ -145,12 +157,15 @@ def test_a_prediction_says_what_it_lacks_and_where_it_extrapolates(study):
     assert prediction(study.model, usual).qc == "pass"
     assert "slice_thickness_mm 3" in prediction(study.model, usual | {"slice_thickness_mm": 3}).findings[0].text
     t2w_only = prediction(study.model, usual | {"whitestripe_t1": None})
-    assert t2w_only.metrics["p_severe"] == study.model.predictors["sulcal"].fit.predict_proba(np.array([[8.0]]))[0]
+    assert (t2w_only.qc, t2w_only.metrics) == ("pass", prediction(study.model, usual).metrics)
     t1w_only = prediction(study.model, usual | {"sulcal_index": None, "whitestripe_t2": None})
     assert (t1w_only.qc, t1w_only.metrics) == ("fail", {})
 
 
-def test_a_catalogue_is_told_what_the_model_lacks_and_uses(study):
+def test_the_papers_biomarkers_fall_back_on_the_sulcal_one_and_a_catalogue_is_told_so():
+    study = train(cohort(), SwellingOptions(features=PAPER_FEATURES))
+    found = prediction(study.model, biomarkers(6, np.random.default_rng(0), 0) | {"whitestripe_t1": None})
+    assert found.metrics["p_severe"] == study.model.predictors["sulcal"].fit.predict_proba(np.array([[8.0]]))[0]
     t2w_only, t1w_only = Result("sub-x", None, {"sulcal_index": 5.0}), Result("sub-x", None, {"bpf": 0.99})
     assert (missing_inputs(t2w_only, study.model), used_inputs(t2w_only, study.model)) == ([], ["sulcal_index"])
     assert "sulcal_index" in missing_inputs(t1w_only, study.model)

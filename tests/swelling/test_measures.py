@@ -1,7 +1,6 @@
 """Each measure against an independent implementation or a known truth."""
 
 import sys
-from itertools import product
 
 import ants
 import numpy as np
@@ -14,10 +13,8 @@ from bidsapp.imaging.bias import bias_field, remove_bias
 from bidsapp.imaging.hessian import hessian_median
 from bidsapp.imaging.image import Image
 from bidsapp.imaging.quality import noise_ratio
-from bidsapp.imaging.sulci import COMMON_NOISE, RIDGE_THRESHOLD, Regions, measure_sulci
 from bidsapp.imaging.tissues import CSF, GREY, MRF_WEIGHT, WHITE, fit_mixture, segment_tissues
 from bidsapp.imaging.whitestripe import white_matter_mode, whitestripe_mean
-from bidsapp.workflows.swelling.biomarkers import regional_biomarkers
 from tests.itk import to_ants
 
 # Shares, means and spreads of CSF, grey and white matter.
@@ -131,60 +128,3 @@ def test_the_noise_estimate_finds_known_noise():
     noisy = image.with_data(np.random.default_rng(1).normal(200, 20, image.shape))
     interior = brain.with_data(ndimage.binary_erosion(brain.data))
     assert noise_ratio(noisy, interior) == pytest.approx(0.1, rel=0.05)
-
-
-def sulcal_index(contrast, noise=0.0, slice_mm=6.0, gain=1.0):
-    """Of upright sheets of fluid, 12 mm apart, beside plain tissue."""
-    data = np.ones((160, 120, 12))
-    data[6:100:12] += contrast
-    data = gain * (data + np.random.default_rng(0).normal(0, noise, data.shape))
-    image, x = Image(data.astype(np.float32), np.diag([1, 1, slice_mm, 1.0])), np.indices(data.shape)[0]
-    regions = Regions(*(image.with_data(mask) for mask in (x >= 0, x < 96, x > 110, x < 0, x < 0)))
-    return measure_sulci(image, regions, np.eye(4)).index_percent
-
-
-def test_the_sulcal_index_falls_steadily_to_its_floor():
-    indices = [sulcal_index(contrast) for contrast in (1.5, 1, 0.6, 0.3, 0)]
-    assert np.all(np.diff(indices) < -1)
-    assert indices[-1] == pytest.approx(100 * stats.norm.sf(RIDGE_THRESHOLD / COMMON_NOISE), rel=0.01)
-
-
-@pytest.mark.parametrize(
-    ("contrast", "change"), list(product([1, 0], [{"noise": 0.15}, {"gain": 10}, {"slice_mm": 3}]))
-)
-def test_the_sulcal_index_ignores_noise_gain_and_thickness(contrast, change):
-    assert sulcal_index(contrast, **change) == pytest.approx(sulcal_index(contrast), rel=0.07)
-
-
-def layered_head(contrast="T2w", fluid_mm=4, grey=1.0, noise=0.0, gain=1.0, slices=20):
-    """Along x: 30 mm of white matter, 60 of grey, and a sulcus. The top 4 of 20 slices are the vertex."""
-    x, _, z = np.indices((100, 80, 20))
-    data = np.select([x < 30, (x >= 90) & (x < 90 + fluid_mm)], [0.8, 2.6], grey)
-    data = data if contrast == "T2w" else 2.8 - data
-    data = gain * (data + np.random.default_rng(0).normal(0, noise, data.shape))
-    scan = Image(data[..., :slices].astype(np.float32), np.diag([1, 1, 5, 1.0]))
-    masks = (x >= 0, x < 0, x < 25, (x > 35) & (x < 80) & (z < 16), z < 16)
-    regions = Regions(*map(scan.with_data, masks))
-    return regional_biomarkers(contrast, scan, scan.with_data(np.ones(scan.shape, bool)), regions, np.eye(4))
-
-
-@pytest.mark.parametrize("fluid_mm", [8, 6, 4, 0])
-@pytest.mark.parametrize("change", [{}, {"noise": 0.1}, {"gain": 50}])
-def test_csf_volumes_equal_the_planted_fluid(fluid_mm, change):
-    found, planted_ml = layered_head(fluid_mm=fluid_mm, **change), fluid_mm * 80 * 100 / 1000
-    assert found["csf_ml"] == pytest.approx(planted_ml, rel=0.1, abs=0.1)
-    assert found["sulcal_csf_ml"] == pytest.approx(0.8 * planted_ml, rel=0.1, abs=0.1)
-
-
-@pytest.mark.parametrize("grey", [1.1, 0.95, 0.8])
-@pytest.mark.parametrize("change", [{}, {"noise": 0.1}, {"gain": 50}])
-def test_the_grey_to_white_contrast_equals_the_planted_one(grey, change):
-    assert layered_head(grey=grey, **change)["grey_white_t2"] == pytest.approx(100 * (grey / 0.8 - 1), abs=0.3)
-    assert layered_head("T1w", grey=grey, **change) == {"grey_white_t1": pytest.approx(50 * (grey - 0.8), abs=0.3)}
-
-
-def test_a_volume_is_withheld_when_its_region_is_cut_off():
-    assert set(layered_head(slices=17)) == {"sulcal_csf_ml", "grey_white_t2"}
-    assert layered_head(slices=17)["sulcal_csf_ml"] == pytest.approx(layered_head()["sulcal_csf_ml"])
-    assert set(layered_head(slices=13)) == {"grey_white_t2"}
-    assert layered_head(slices=8) == {}

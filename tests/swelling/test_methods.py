@@ -10,7 +10,14 @@ from bidsapp.workflows.swelling import BRAIN, CORRECTED, TISSUES, SwellingOption
 
 
 def page_of(images, metrics, findings=()):
-    result = Result("sub-x", None, metrics, dict.fromkeys(images), findings, {"atlas_heads": 3})
+    result = Result(
+        "sub-x",
+        None,
+        metrics,
+        dict.fromkeys(images),
+        findings,
+        {"atlas_heads": 3, "skull": 1, "is_myelinated": True},
+    )
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(report, "_pictures", lambda result: {})
         return report.report([result], None, SwellingOptions())

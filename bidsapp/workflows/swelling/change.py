@@ -1,21 +1,34 @@
-"""How a child's biomarkers change from scan to scan, set against what repeat scans differ by."""
+"""Whether a child's brain is more swollen than on the scan before.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+Both scans are measured again, where both show the brain and at a resolution that both reach.
+"""
 
-from bidsapp.datasets.times import minutes_in_order
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from bidsapp.datasets.atlas_heads import reference_head
 from bidsapp.errors import DataError
-from bidsapp.reports.page import Section, Table, show
-from bidsapp.workflows.contract import Result
-from bidsapp.workflows.swelling import TITLES
+from bidsapp.imaging.cerebrum import find_regions
+from bidsapp.imaging.fluid import read_fluid
+from bidsapp.imaging.grids import resample, resample_mask
+from bidsapp.imaging.heads import HEAD_GRID
+from bidsapp.imaging.image import Array, Image
+from bidsapp.imaging.masks import dilate
+from bidsapp.imaging.matching import Reading, matched_pictures, register_visits, visit_likeness
+from bidsapp.imaging.resolution import COMMON, LEAST_BLUR_VARIANCE_MM2, Resolution, measure_resolution
+from bidsapp.imaging.sulci import measure_sulci
+from bidsapp.imaging.ventricles import ventricular_ml
+from bidsapp.workflows.contract import Finding, History, Result, Verdict
+from bidsapp.workflows.swelling import BRAIN, CORRECTED, MATCHED, SULCI, VENTRICLES
+from bidsapp.workflows.swelling.select import CONTRASTS
 
-# Voxel sizes that differ by this factor come from different protocols.
-PROTOCOL_RATIO = 1.15
-LIMITS_SOURCE = (
-    "Each of these falls as the brain swells. What repeat scans differ by is a guide, from two visits of one real "
-    "adult, degraded real scans and simulated rescans; it is not a statistical test."
-)
+# Two people's scans give about 0, and an effaced brain with its open self far more than this.
+MIN_LIKENESS = 0.2
+# Of the band in which the sulci are measured.
+MIN_SHARED_SHARE = 0.4
+# Around either scan's ventricles, for the fluid that blur has moved out of them.
+VENTRICLE_MARGIN_MM = 3
 
 
 @dataclass(frozen=True)
@@ -29,80 +42,140 @@ class RepeatLimit:
         return max(self.share * abs(first + second) / 2, self.least)
 
 
-# benchmarks/swelling_group.py checks them. The WhiteStripe and Hessian biomarkers repeat too poorly to have one.
-REPEAT_LIMITS = {
-    "sulcal_index": RepeatLimit(0.15, 0.5),
-    "ventricle_ml": RepeatLimit(0.2, 2),
-    "csf_ml": RepeatLimit(0.2, 5),
-    "sulcal_csf_ml": RepeatLimit(0.25, 2),
-    "grey_white_t1": RepeatLimit(0.2, 2),
-    "grey_white_t2": RepeatLimit(0.15, 3),
-}
+# The first that is clear decides. benchmarks/swelling_protocols.py measures how often they are passed.
+REPEAT_LIMITS = {"sulcal_index": RepeatLimit(0.25, 2), "ventricle_ml": RepeatLimit(0.2, 2)}
 
 
-def in_time_order(results: Sequence[Result]) -> list[Result]:
-    """As they come, if their times are not known."""
+@dataclass(frozen=True)
+class Difference:
+    """One biomarker on the matched scans. Each falls as the brain swells."""
+
+    name: str
+    earlier: float
+    later: float
+
+    @property
+    def limit(self) -> float:
+        return REPEAT_LIMITS[self.name].at(self.earlier, self.later)
+
+    @property
+    def change(self) -> str:
+        if abs(self.later - self.earlier) <= self.limit:
+            return "none"
+        return "more_swollen" if self.later < self.earlier else "less_swollen"
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """Two aligned scans. Each is measured on its own grid, since interpolation would blur it."""
+
+    before: Reading
+    now: Reading
+    to_before: Array
+
+    def together(self, earlier: Image, later: Image) -> tuple[Array, Array]:
+        """Bring an image of each visit to the later one's grid."""
+        grid = self.now.fluid.brain
+        return resample(earlier, grid, self.to_before).data, resample(later, grid).data
+
+    def apart(self, mask: Array) -> list[tuple[Reading, Image]]:
+        """Give each visit, the earlier first, its own copy of a mask on the later one's grid."""
+        later = self.now.fluid.brain.with_data(mask)
+        earlier = resample(later, self.before.fluid.brain, np.linalg.inv(self.to_before))
+        return [(self.before, earlier), (self.now, later)]
+
+
+class NotComparableError(DataError):
+    def __init__(self, reason: str, level: Verdict = "pass") -> None:
+        super().__init__(reason)
+        self.level = level
+
+
+def change(later: Result, history: History) -> Result:
+    earlier = history.earlier
+    metrics = {"change": "not_comparable", "change_since": earlier.identity["session_id"] if earlier else None}
     try:
-        return [results[number] for number in _minutes(results)]
-    except DataError:
-        return list(results)
-
-
-def change_sections(results: Sequence[Result], predictions: Mapping[str, str]) -> list[Section]:
-    """One for each scan and the next. `predictions` has the model's answers in words, by stem."""
-    if len(results) < 2:
-        return []
-    try:
-        minutes = _minutes(results)
-    except DataError as error:
-        return [
-            Section("Change between scans", [f"The order of the scans is unknown, so none is shown. {error}."])
-        ]
-    return [_change(results[a], results[b], minutes[b] - minutes[a], predictions) for a, b in pairwise(minutes)]
-
-
-def _minutes(results: Sequence[Result]) -> dict[int, float]:
-    if minutes := minutes_in_order(dict(enumerate(result.cells for result in results))):
-        return minutes
-    raise DataError("Give each session its own acq_time in the sessions table")
-
-
-def _change(earlier: Result, later: Result, minutes: float, predictions: Mapping[str, str]) -> Section:
-    hours = minutes / 60
-    elapsed = f"{hours:.3g} hours" if hours < 72 else f"{hours / 24:,.0f} days"
-    title = f"Change from session {earlier.session} to session {later.session}, {elapsed} later"
-    # Without a T2w the ventricles are found by another rule.
-    if len({result.metrics.get("sulcal_index") is None for result in (earlier, later)}) > 1:
-        names = ["grey_white_t1"]
-    else:
-        names = list(REPEAT_LIMITS)
-    rows = [row for name in names if (row := _row(name, earlier, later))]
-    blocks: list[str | Table] = [Table(rows, LIMITS_SOURCE) if rows else "These scans share no biomarker."]
-    if _protocols_differ(earlier, later):
-        blocks.insert(0, "The two scans have different voxel sizes, which can itself move these numbers.")
-    if earlier.stem in predictions and later.stem in predictions:
-        blocks.insert(
-            0, f"The model's probability went from {predictions[earlier.stem]} to {predictions[later.stem]}."
-        )
-    return Section(title, blocks)
-
-
-def _row(name: str, earlier: Result, later: Result) -> dict[str, str] | None:
-    first, second = earlier.metrics.get(name), later.metrics.get(name)
-    if not isinstance(first, float) or not isinstance(second, float):
-        return None
-    change, limit = second - first, REPEAT_LIMITS[name].at(first, second)
-    direction = "Fell, as with more swelling" if change < 0 else "Rose, as with less swelling"
-    return {
-        "Biomarker": TITLES[name],
-        "Earlier": show(first, ".1f"),
-        "Later": show(second, ".1f"),
-        "Change": show(change, "+.1f"),
-        "Repeat scans differ by": f"up to {limit:.1f}",
-        "Reading": direction if abs(change) > limit else "No clear change",
+        if history.unordered:
+            raise NotComparableError(f"the order of the scans is unknown: {history.unordered}")
+        if earlier is None:
+            raise NotComparableError("no earlier scan passed its checks")
+        differences, images, likeness = _compare(earlier, later)
+        if [each.change for each in differences] == ["less_swollen", "more_swollen"]:
+            raise NotComparableError("its sulci have opened while its ventricles have narrowed", "warn")
+    except NotComparableError as error:
+        finding = Finding(error.level, f"not compared with an earlier scan, since {error}")
+        return Result(later.stem, later.session, metrics, findings=[finding])
+    metrics["change"] = next((each.change for each in differences if each.change != "none"), "none")
+    details = {
+        "differences": list(map(asdict, differences)),
+        "minutes_since": history.minutes,
+        "likeness": likeness,
     }
+    return Result(later.stem, later.session, metrics, images, details=details)
 
 
-def _protocols_differ(*results: Result) -> bool:
-    sizes = [[float(each.metrics[name] or 0) for each in results] for name in ("slice_thickness_mm", "pixel_mm")]
-    return any(max(pair) > PROTOCOL_RATIO * min(pair) for pair in sizes)
+def _compare(earlier: Result, later: Result) -> tuple[list[Difference], dict[str, Image], float]:
+    """Returns the differences, the two matched scans by their stored names, and how alike the heads are."""
+    shared = [name for name in CONTRASTS if all(CORRECTED[name] in each.images for each in (earlier, later))]
+    if not shared:
+        raise NotComparableError(f"session {earlier.session} has no scan of the same contrast")
+    contrast = shared[0]
+    before, now = _read_alike(earlier, later, contrast)
+    to_before = register_visits(now, before)
+    likeness = visit_likeness(now, before, to_before)
+    if likeness is None:
+        raise NotComparableError(f"it and session {earlier.session} show too little of the same brain")
+    if likeness < MIN_LIKENESS:
+        doubt = "is one of them mirrored?" if likeness < -MIN_LIKENESS else "are they of one child?"
+        text = f"its folds do not match those of session {earlier.session} (correlation {likeness:.2f}); {doubt}"
+        raise NotComparableError(text, "warn")
+
+    pair = _Pair(before, now, to_before)
+    differences = [_ventricles(pair, earlier.images[VENTRICLES], later.images[VENTRICLES])]
+    if contrast == "T2w":
+        differences.insert(0, _sulci(pair, earlier.images[SULCI], later.images[SULCI]))
+    pictures = matched_pictures(now, before, to_before)
+    names = (MATCHED[which].format(contrast) for which in ("later", "earlier"))
+    return differences, dict(zip(names, pictures, strict=True)), likeness
+
+
+def _read_alike(earlier: Result, later: Result, contrast: str) -> list[Reading]:
+    """Read two scans at the common resolution, or at the worse one's if that is coarser."""
+    results = (earlier, later)
+    scans = [measure_resolution(each.images[CORRECTED[contrast]], each.images[BRAIN]) for each in results]
+    resolution = Resolution(
+        max(COMMON.within_mm2, *(each.resolution.within_mm2 + LEAST_BLUR_VARIANCE_MM2 for each in scans)),
+        max(COMMON.across_mm2, *(each.resolution.across_mm2 for each in scans)),
+    )
+    eyes = [each.details["eyes"] for each in results]
+    # Eyes that only one scan shows would give the two different references.
+    if contrast != "T2w" or None in eyes:
+        eyes = [None, None]
+    return [
+        Reading(scan, read_fluid(scan, contrast, own_eyes, resolution), np.array(result.details["to_standard"]))
+        for result, scan, own_eyes in zip(results, scans, eyes, strict=True)
+    ]
+
+
+def _sulci(pair: _Pair, earlier_map: Image, later_map: Image) -> Difference:
+    """In the part of the band that both scans were measured in."""
+    first, second = pair.together(*(each.with_data(each.data > 0) for each in (earlier_map, later_map)))
+    band = (first > 0.5) & (second > 0.5)
+    if band.sum() < MIN_SHARED_SHARE * np.count_nonzero(second > 0.5):
+        raise NotComparableError("the two show too little of the same sulci")
+    reference = reference_head().on(HEAD_GRID)
+    white_matter = find_regions(reference.brain, reference.ventricles, reference.t1w).white_matter
+    indices = []
+    for reading, own_band in pair.apart(band):
+        brain = reading.fluid.brain
+        white = resample_mask(white_matter, brain, reading.to_standard).data & brain.data
+        indices.append(measure_sulci(reading.fluid, own_band.data > 0.5, white).index_percent() or 0.0)
+    return Difference("sulcal_index", *indices)
+
+
+def _ventricles(pair: _Pair, earlier_mask: Image, later_mask: Image) -> Difference:
+    """Around the ventricles of either scan, as far as both show the brain."""
+    either = pair.now.fluid.brain.with_data(np.maximum(*pair.together(earlier_mask, later_mask)) > 0.25)
+    is_seen = np.minimum(*pair.together(pair.before.fluid.brain, pair.now.fluid.brain)) > 0.5
+    reach = dilate(either, VENTRICLE_MARGIN_MM).data & is_seen
+    return Difference("ventricle_ml", *(ventricular_ml(each.fluid, own) for each, own in pair.apart(reach)))

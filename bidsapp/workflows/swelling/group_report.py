@@ -111,8 +111,7 @@ def _scans_and_children(rows: pd.DataFrame) -> str:
 
 def _training_steps(cases: pd.DataFrame, model: Model, models: Sequence[Validated], design: str) -> list[Step]:
     outcomes = list(dict.fromkeys(each.outcome.description for each in models))
-    sulcal = model.predictors["sulcal"].features[0] if "sulcal" in model.predictors else None
-    steps = methods.fitting_steps(outcomes, model.predictors["all"].features, sulcal)
+    steps = methods.fitting_steps(outcomes, {each.kind: each.predictor.features for each in models})
     if cases["participant_id"].duplicated().any():
         steps.append(Step("In every fit and test, a child's scans together weigh as one case."))
     if read_settings(model).learner == "ordinal":

@@ -1,6 +1,6 @@
 """The methods paragraphs, for the steps that ran."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from bidsapp.reports.methods import Step
 from bidsapp.workflows.contract import Result
@@ -24,12 +24,20 @@ WHITESTRIPE = Step(
     [SHINOHARA],
 )
 CSF_VOLUME = Step("CSF volumes sum each voxel's share of fluid, read from its T2w intensity.")
+CHANGE = Step(
+    "Scans of one child were aligned rigidly, checked to be of one head by the asymmetry of its folds, and "
+    "measured again where both show the brain, at one resolution."
+)
 GREY_TO_WHITE = Step(
     "The direct grey-to-white contrast compares the median intensities of a cortical shell and of deep "
     "white matter."
 )
 # By the metric that shows that the step ran.
 BIOMARKER_STEPS = {
+    "resolution_mm": Step(
+        "Each scan's resolution was measured from its power spectrum, and fluid was read at a common one, against "
+        "the scan's own purest fluid."
+    ),
     "bpf": Step("The brain parenchymal fraction is the share of the brain that is not ventricular CSF."),
     "whitestripe_t1": WHITESTRIPE,
     "whitestripe_t2": WHITESTRIPE,
@@ -37,9 +45,9 @@ BIOMARKER_STEPS = {
         "The paper's measure of sulcal effacement is the Hessian median (Frangi 1998).", [FRANGI]
     ),
     "sulcal_index": Step(
-        "The sulcal index is the share of the outer cerebrum that lies on a bright ridge of the T2w, at a common "
-        "resolution, intensity scale and noise level."
+        "The sulcal index follows the share of the outer cerebrum that lies on a bright ridge of the T2w."
     ),
+    "bright_lesion_ml": Step("Broad bright areas in the tissue were left out of it and of the CSF volumes."),
     "csf_ml": CSF_VOLUME,
     "sulcal_csf_ml": CSF_VOLUME,
     "grey_white_t1": GREY_TO_WHITE,
@@ -58,6 +66,11 @@ def imaging_steps(result: Result, segmenter: str) -> list[Step]:
         return [*steps, Step(f"{registered} the scan {by_syn} A check then stopped the analysis.", [AVANTS])]
     contrasts = [contrast for contrast, name in CORRECTED.items() if name in result.images]
     steps.append(Step(f"{registered} the {contrasts[0]} {by_syn}", [AVANTS]))
+    if (skull := result.details["skull"]) != 1:
+        made = "removed" if skull is None else f"made {skull:g} times as thin"
+        steps.append(Step(f"Their skulls were first {made}, which fitted better."))
+    if not result.details["is_myelinated"]:
+        steps.append(Step("They were given an infant's unmyelinated contrast."))
     if len(contrasts) > 1:
         steps.append(Step("The two scans were aligned rigidly."))
     for mask in ("brain", "ventricles"):
@@ -66,22 +79,26 @@ def imaging_steps(result: Result, segmenter: str) -> list[Step]:
         steps.append(Step(f"The mask of the {mask} came from {source}."))
     steps.append(Step("Bias was corrected with N4 (Tustison 2010).", [TUSTISON]))
     steps.append(Step(f"{SEGMENTERS[segmenter]} (Zhang 2001) gave three tissue classes.", [ZHANG]))
-    return steps + [step for name, step in BIOMARKER_STEPS.items() if result.metrics.get(name) is not None]
+    steps += [step for name, step in BIOMARKER_STEPS.items() if result.metrics.get(name) is not None]
+    return [*steps, CHANGE] if "differences" in result.details else steps
 
 
-def fitting_steps(outcomes: Sequence[str], features: Sequence[str], sulcal: str | None) -> list[Step]:
-    """Describe the logistic models of these outcomes. `sulcal` is the biomarker that was also fitted alone."""
-    steps = [
-        Step(
-            f"As in Tu et al. (2022), logistic regression on {', '.join(features)} was fitted to "
-            f"{'; and to '.join(outcomes)}, here with a weak Gaussian prior (after Gelman 2008).",
-            [TU, GELMAN],
+def fitting_steps(outcomes: Sequence[str], features: Mapping[str, Sequence[str]]) -> list[Step]:
+    """Describe the logistic models of these outcomes, the saved one's first. `features` are by kind of model."""
+    prior = "a weak Gaussian prior (after Gelman 2008)"
+    steps = []
+    if "stable" in features:
+        text = f"The saved model predicts {outcomes[0]} from {', '.join(features['stable'])}, with {prior}."
+        steps.append(Step(text, [GELMAN]))
+    if "all" in features:
+        text = (
+            f"As in Tu et al. (2022), logistic regression on {', '.join(features['all'])} was fitted to "
+            f"{'; and to '.join(outcomes)}, here with {prior}."
         )
-    ]
-    if sulcal:
-        steps.append(
-            Step(f"It was also fitted on {sulcal} alone, and the two were compared by likelihood ratios.")
-        )
+        steps.append(Step(text, [TU, GELMAN]))
+    if "sulcal" in features:
+        text = f"It was also fitted on {features['sulcal'][0]} alone"
+        steps.append(Step(f"{text}, and the two were compared by likelihood ratios."))
     threshold = "Each threshold gives the best sensitivity with a specificity above 0.90 in the training set."
     return [*steps, Step(threshold)]
 

@@ -25,6 +25,7 @@ MONTE_CARLO_SPLITS = 100
 # The paper tested on 49 of 95 children.
 TEST_SHARE = 49 / 95
 MAX_FOLDS = 10
+KINDS = {"stable": "stable biomarkers", "all": "all biomarkers", "sulcal": "sulcal only"}
 PREDICTED = ["probability", "ci_low", "ci_high", "call"]
 
 
@@ -54,7 +55,7 @@ class Design:
 class Validated:
     outcome: Outcome
     learner: str
-    # `all` the chosen biomarkers, or the `sulcal` one.
+    # A key of KINDS.
     kind: str
     predictor: Predictor
     # Out of sample, by stem: `participant_id`, `observed` and PREDICTED.
@@ -64,15 +65,14 @@ class Validated:
     @property
     def name(self) -> str:
         if self.learner == "ordinal":
-            return "ordinal" if self.kind == "all" else f"ordinal_{self.kind}"
+            return "ordinal_sulcal" if self.kind == "sulcal" else "ordinal"
         cut_off = self.outcome.severe_score
         return f"score{cut_off:g}_{self.kind}" if cut_off else f"{self.outcome.name}_{self.kind}"
 
     @property
     def label(self) -> str:
         what = self.outcome.outcome_column or f"Score ≥ {self.outcome.severe_score:g}"
-        kind = "all biomarkers" if self.kind == "all" else "sulcal only"
-        return f"{what}, {kind}" + ", ordinal" * (self.learner == "ordinal")
+        return f"{what}, {KINDS[self.kind]}" + ", ordinal" * (self.learner == "ordinal")
 
 
 def fit_and_validate(design: Design, learner: str, kind: str, features: Sequence[str]) -> Validated:

@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bidsapp.learning.model_file import Model
 from bidsapp.reports.methods import steps_of_scans, with_steps
 from bidsapp.reports.mosaic import HEAT, Outline, Scale, mosaic
 from bidsapp.reports.page import Answer, Figure, Page, Section, Table, show
 from bidsapp.workflows.contract import Result
-from bidsapp.workflows.swelling import BRAIN, CORRECTED, SULCI, VENTRICLES, WORKFLOW, SwellingOptions
-from bidsapp.workflows.swelling.change import change_sections, in_time_order
+from bidsapp.workflows.swelling import BRAIN, CORRECTED, LESIONS, SULCI, VENTRICLES, WORKFLOW, SwellingOptions
+from bidsapp.workflows.swelling.change_report import change_section, with_change
 from bidsapp.workflows.swelling.methods import imaging_steps
 from bidsapp.workflows.swelling.predict import outcome_columns
+from bidsapp.workflows.swelling.scale import scale_figure
 from bidsapp.workflows.swelling.select import CONTRASTS
 from bidsapp.workflows.swelling.settings import GRADE, GRADES, read_settings
 
-BRAIN_COLOUR, VENTRICLE_COLOUR, BAND_COLOUR = "#ffd000", "#00c8ff", "#5f9e7a"
+BRAIN_COLOUR, VENTRICLE_COLOUR, BAND_COLOUR, LESION_COLOUR = "#ffd000", "#00c8ff", "#5f9e7a", "#ff7ad9"
+SEVERE_SCORE = "On the radiologists' scale of 1 to 8, 7 or more is severe swelling, with a high risk of death."
+NO_MODEL = (
+    "Without a model, severity is not graded. --model builtin:tu2022 is the published model of a brain volume "
+    f"score of 7 or more, and holds only for scans like its authors'. {SEVERE_SCORE}"
+)
 
 
 def answer(result: Result, model: Model | None) -> Answer:
+    return with_change(_state(result, model), result)
+
+
+def _state(result: Result, model: Model | None) -> Answer:
+    """The answer for one scan by itself."""
     metrics = result.metrics
     figures = [
         ("Sulcal index", show(metrics.get("sulcal_index"), ".1f", "%")),
@@ -31,8 +44,8 @@ def answer(result: Result, model: Model | None) -> Answer:
         if metrics.get("sulcal_index") is None:
             headline = f"Ventricular CSF {figures[1][1]}"
             trend = "It falls as the brain swells. The sulci were not assessed, since that takes a usable T2w."
-        detail = f"{trend} Without a model (--model), severity is not graded."
-        return Answer(headline, detail, figures=figures[2:])
+        detail = f"{trend} {NO_MODEL}"
+        return Answer(headline, detail, figures=[*_hemispheres(result), *figures[2:]])
     probability, low, high, call = map(metrics.get, outcome_columns(model.outcome))
     if not isinstance(probability, float):
         return Answer("No probability", f"The model of {model.description} does not apply here.", figures=figures)
@@ -46,6 +59,8 @@ def answer(result: Result, model: Model | None) -> Answer:
         is_unsure = isinstance(low, float) and isinstance(high, float) and low < threshold <= high
         detail += f"; the model's threshold is {_percent(threshold)}"
         detail += ", which lies within that interval." if is_unsure else "."
+    if (read_settings(model).severe_score or 0) >= 7:
+        detail += f" {SEVERE_SCORE}"
     if model.simulated:
         detail += " The model was trained on simulated data."
     if call is None:
@@ -64,10 +79,13 @@ def answer(result: Result, model: Model | None) -> Answer:
 
 
 def report(results: Sequence[Result], model: Model | None, options: SwellingOptions) -> Page:
-    results = in_time_order(results)
     passed = [result for result in results if result.qc != "fail"]
-    predictions = {r.stem: _probability(r, model) for r in passed if model and f"p_{model.outcome}" in r.metrics}
-    sections = change_sections(passed, predictions)
+    predictions = {
+        result.identity["session_id"]: _probability(result, model)
+        for result in passed
+        if model and f"p_{model.outcome}" in result.metrics
+    }
+    sections = [section for result in passed if (section := change_section(result, predictions))]
     for result in results:
         prefix = f"Session {result.session}: " if len(results) > 1 else ""
         sections += [Section(prefix + title, blocks) for title, blocks in _pictures(result).items()]
@@ -77,6 +95,13 @@ def report(results: Sequence[Result], model: Model | None, options: SwellingOpti
         sections.append(Section("Measurements", [_measurements(passed)]))
     steps = steps_of_scans([imaging_steps(result, options.segmenter) for result in results])
     return with_steps(Page(sections), steps)
+
+
+def _hemispheres(result: Result) -> list[tuple[str, str]]:
+    if result.metrics.get("sulcal_index") is None:
+        return []
+    left, right = (show(result.metrics.get(f"sulcal_index_{side}"), ".1f", "%") for side in ("left", "right"))
+    return [("Sulcal index, left and right", f"{left} and {right}")]
 
 
 def _model_sections(results: Sequence[Result], model: Model) -> list[Section]:
@@ -114,7 +139,7 @@ def _probability(result: Result, model: Model) -> str:
 
 
 def _pictures(result: Result) -> dict[str, list[Figure]]:
-    images = dict(result.images)
+    images = {name: result.images[name] for name in result.images if "matched" not in name}
     (contrast, scan), *others = [
         (name, images[CORRECTED[name]]) for name in CONTRASTS if CORRECTED[name] in images
     ]
@@ -124,12 +149,17 @@ def _pictures(result: Result) -> dict[str, list[Figure]]:
     outlines = [Outline(brain, "Brain", BRAIN_COLOUR)]
     if VENTRICLES in images:
         outlines.append(Outline(images[VENTRICLES], "Ventricular CSF", VENTRICLE_COLOUR))
+    if LESIONS in images:
+        outlines.append(Outline(images[LESIONS], "Bright, and not counted as CSF", LESION_COLOUR))
     caption = f"The {contrast}. The brain's outline should run between cortex and skull."
     masks = [mosaic(scan, caption, within=brain, outlines=outlines)]
     for name, other in others:
         caption = f"The {name}, aligned to the {contrast}. The same outlines should fit it."
         masks.append(mosaic(other, caption, within=brain, outlines=outlines, count=6))
     pictures = {"Masks on the scan": masks}
+    if isinstance(index := result.metrics.get("sulcal_index"), float) and result.details["is_myelinated"]:
+        figure = scale_figure(scan, brain, np.array(result.details["to_standard"]), index)
+        pictures = {"From open to effaced sulci": [figure], **pictures}
     if SULCI in images:
         sulci = images[SULCI]
         band = sulci.with_data(sulci.data > 0)

@@ -1,4 +1,4 @@
-"""The group level: the paper's six models and the ordinal one, or the validation of a saved model."""
+"""The group level: a model of stable biomarkers beside the paper's six, or the validation of a saved model."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,14 @@ from bidsapp.learning.learner import ONE_CLASS
 from bidsapp.learning.logistic import LogisticFit
 from bidsapp.learning.metrics import Estimate
 from bidsapp.learning.model_file import Model, Span
-from bidsapp.learning.validation import SPLIT, fixed_split, participant_weights, performance_table, saved_figures
+from bidsapp.learning.validation import (
+    SPLIT,
+    Split,
+    fixed_split,
+    participant_weights,
+    performance_table,
+    saved_figures,
+)
 from bidsapp.reports.page import Answer
 from bidsapp.workflows.contract import Cohort, Study
 from bidsapp.workflows.swelling import ACQUISITION, SCORE, TITLES, SwellingOptions, group_report
@@ -32,7 +39,9 @@ from bidsapp.workflows.swelling.settings import (
 )
 
 PAPER_CUT_OFFS = (7.0, 6.5, 6.0)
-DEFAULT_FEATURES = ("bpf", "whitestripe_t1", "whitestripe_t2", "sulcal_index")
+# These hardly move with the protocol or the mask. The paper's WhiteStripe biomarkers move by half.
+DEFAULT_FEATURES = ("bpf", "sulcal_index")
+PAPER_FEATURES = ("bpf", "whitestripe_t1", "whitestripe_t2", "sulcal_index")
 SULCAL_FEATURES = ("sulcal_index", "hessian_median", "sulcal_csf_ml")
 # A default biomarker is used if this share of the cohort has it.
 MIN_SHARE = 0.8
@@ -44,18 +53,21 @@ def train(cohort: Cohort, options: SwellingOptions) -> Study:
     kinds = _feature_sets(cases, options)
     if cases.empty:
         return _without_outcomes("No model", outcome, left_out)
-    cases, incomplete = _complete_cases(cases, kinds["all"])
-    fixed = fixed_split(cases["participant_id"].tolist(), cases[SPLIT].tolist())
+    # The saved model has the first set of biomarkers.
+    own_kinds = ["stable"] if "stable" in kinds else list(kinds)
+    features = kinds[own_kinds[0]]
+    cases, incomplete = _complete_cases(cases, features)
+    fixed = _split(cases)
     training = cases.iloc[fixed[0]] if fixed else cases
-    outcomes = _trainable_outcomes(training, outcome)
-    designs = [Design.of(cases, each, fixed, options.random_seed) for each in outcomes]
-    plans = [(design, "logistic") for design in designs] + [(designs[0], "ordinal")] * (not outcome.outcome_column)
-    validated = [fit_and_validate(*plan, kind, names) for plan in plans for kind, names in kinds.items()]
-    saved = [
-        each for each in validated if (each.outcome, each.learner) == (outcome, options.learner or "logistic")
-    ]
+    _check_classes(training, outcome)
+    design = Design.of(cases, outcome, fixed, options.random_seed)
+    learners = ["logistic"] if outcome.outcome_column else ["logistic", "ordinal"]
+    own = [fit_and_validate(design, learner, kind, kinds[kind]) for learner in learners for kind in own_kinds]
+    saved = [each for each in own if each.learner == (options.learner or "logistic")]
+    paper, likelihood_ratios = _paper_models(cases, outcome, kinds, own, options.random_seed)
+    validated = own + paper
 
-    grades = pd.DataFrame() if outcome.outcome_column else grades_out_of_sample(designs[0], kinds["all"])
+    grades = pd.DataFrame() if outcome.outcome_column else grades_out_of_sample(design, features)
     performance = {"selected": saved[0].performance} | {each.name: each.performance for each in validated}
     performance = _with_grades(performance, cases, grades, options.random_seed)
     model = _saved_model(cohort, training, saved, performance["selected"])
@@ -65,9 +77,8 @@ def train(cohort: Cohort, options: SwellingOptions) -> Study:
         "coefficients": pd.concat(map(_coefficients, validated)),
         "thresholds": pd.concat(group_report.rates_by_threshold(m.predictions, m.name) for m in validated),
     }
-    if "sulcal" in kinds:
-        sets = {"training": training} | ({"test": cases.iloc[fixed[1]]} if fixed else {})
-        tables["likelihood_ratios"] = _likelihood_ratios(sets, outcomes, kinds["all"], kinds["sulcal"][0])
+    if likelihood_ratios is not None:
+        tables["likelihood_ratios"] = likelihood_ratios
     answer, page = group_report.trained(cases, model, validated, performance, tables, is_fixed=fixed is not None)
     notes = label_notes(cohort, cases)
     return Study(
@@ -131,10 +142,40 @@ def _feature_sets(cases: pd.DataFrame, options: SwellingOptions) -> dict[str, li
     named = [column_name(name) for each in options.features for name in each.split(",") if name.strip()]
     if unknown := set(named) - set(TITLES):
         raise UsageError(f"--features has {min(unknown)}; choose from {', '.join(TITLES)}")
-    common = [name for name in DEFAULT_FEATURES if cases[name].notna().mean() >= MIN_SHARE]
+    common = [name for name in PAPER_FEATURES if cases[name].notna().mean() >= MIN_SHARE]
     features = list(dict.fromkeys(named)) or common
+    kinds = {} if named else {"stable": [name for name in DEFAULT_FEATURES if name in common]}
+    kinds["all"] = features
     sulcal = [name for name in SULCAL_FEATURES if name in features][:1]
-    return {"all": features} | ({"sulcal": sulcal} if sulcal and len(features) > 1 else {})
+    if sulcal and len(features) > 1:
+        kinds["sulcal"] = sulcal
+    return kinds
+
+
+def _split(cases: pd.DataFrame) -> Split | None:
+    return fixed_split(cases["participant_id"].tolist(), cases[SPLIT].tolist())
+
+
+def _paper_models(
+    cases: pd.DataFrame, chosen: Outcome, kinds: Mapping[str, list[str]], done: Sequence[Validated], seed: int
+) -> tuple[list[Validated], pd.DataFrame | None]:
+    """Fit those of the paper's models that are not done, on the scans that have all of its biomarkers."""
+    cases = cases.dropna(subset=kinds["all"])
+    fixed = _split(cases)
+    sets = {"training": cases.iloc[fixed[0]], "test": cases.iloc[fixed[1]]} if fixed else {"training": cases}
+    others = [] if chosen.outcome_column else [Outcome(severe_score=cut_off) for cut_off in PAPER_CUT_OFFS]
+    outcomes = [chosen, *(each for each in others if each != chosen)]
+    outcomes = [each for each in outcomes if _has_both_classes(sets["training"], each)]
+    finished = [(each.outcome, each.kind) for each in done]
+    models = [
+        fit_and_validate(design, "logistic", kind, names)
+        for design in (Design.of(cases, each, fixed, seed) for each in outcomes)
+        for kind, names in kinds.items()
+        if kind != "stable" and (design.outcome, kind) not in finished
+    ]
+    if "sulcal" not in kinds or not outcomes:
+        return models, None
+    return models, _likelihood_ratios(sets, outcomes, kinds["all"], kinds["sulcal"][0])
 
 
 def _complete_cases(cases: pd.DataFrame, features: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -145,15 +186,12 @@ def _complete_cases(cases: pd.DataFrame, features: list[str]) -> tuple[pd.DataFr
     return cases.dropna(subset=features), reasons
 
 
-def _trainable_outcomes(training: pd.DataFrame, chosen: Outcome) -> list[Outcome]:
-    """The chosen one, and then the paper's other cut-offs."""
+def _check_classes(training: pd.DataFrame, chosen: Outcome) -> None:
     if not _has_both_classes(training, chosen):
         wanted = chosen.outcome_column or f"a {SCORE} of {chosen.severe_score:g} or more"
         raise DataError(
             f"{has_outcome(training, chosen).sum()} of {len(training)} cases have {wanted}: {ONE_CLASS}"
         )
-    others = [] if chosen.outcome_column else [Outcome(severe_score=cut_off) for cut_off in PAPER_CUT_OFFS]
-    return [chosen, *(each for each in others if each != chosen and _has_both_classes(training, each))]
 
 
 def _has_both_classes(cases: pd.DataFrame, outcome: Outcome) -> bool:
@@ -174,7 +212,7 @@ def _with_grades(
 def _saved_model(
     cohort: Cohort, training: pd.DataFrame, saved: Sequence[Validated], performance: Mapping[str, Estimate]
 ) -> Model:
-    """The sulcal-only model is saved too, for a child who has only a T2w."""
+    """Beside chosen biomarkers the sulcal-only model is saved too, for a child who lacks one of them."""
     outcome, features = saved[0].outcome, saved[0].predictor.features
     is_positive, is_scored = has_outcome(training, outcome), not outcome.outcome_column
     classes = {"without": training[~is_positive], "with": training[is_positive]}
