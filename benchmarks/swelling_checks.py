@@ -43,7 +43,7 @@ def usable(folder: Path) -> None:
 
 
 def broken(folder: Path) -> None:
-    rng = np.random.default_rng(SEED + 1)
+    rng = np.random.default_rng(SEED + 3)
     plans = product([*WRONG_HEADERS, *OTHER_FAULTS], SOURCES, range(BROKEN_REPEATS))
     table = _analyse(folder, (broken_session(real_data(), source, fault, rng) for fault, source, _ in plans))
     shown = table.groupby(table["kind"].str.split(":").str[0])["qc"].value_counts().unstack(fill_value=0)

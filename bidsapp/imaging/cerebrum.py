@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from bidsapp.imaging.grids import resample, smooth
 from bidsapp.imaging.image import Image, apply_affine
@@ -58,6 +59,6 @@ def find_regions(brain: Image, ventricles: Image, reference_t1w: Image) -> Regio
     is_white = resample(reference_t1w, brain).data > WHITE_LEVEL
     white = level & is_white & (depth > WHITE_DEPTH_MM) & (clearance > VENTRICLE_CLEARANCE_MM * 0.6)
     is_solid = resample(smooth(reference_t1w, CISTERN_SIGMA_MM), brain).data > CISTERN_LEVEL
-    is_solid &= np.abs(points_mm[..., 0]) > MIDLINE_MM
+    is_solid = ndimage.minimum_filter(is_solid, 3) & (np.abs(points_mm[..., 0]) > MIDLINE_MM)
     parenchyma = is_solid & (depth > BAND_DEPTHS_MM[0]) & (clearance > VENTRICLE_CLEARANCE_MM * 0.6)
     return Regions(*map(brain.with_data, (depth > 0, band, white, cortex, convexity, parenchyma)))

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bidsapp.imaging.grids import smooth
+from bidsapp.imaging.grids import resample, smooth
 from bidsapp.imaging.image import Array, Image, apply_affine
 from bidsapp.imaging.resolution import COMMON, MeasuredScan, Resolution
 from bidsapp.imaging.trilinear import sample
 
 FLUID_SIGNS = {"T2w": 1, "T1w": -1}
+# Tissue's level is the brain's median. In a T2w with very wide spaces that is partly fluid, so it is capped.
+WHITE_MATTER_PERCENTILE, MAX_TISSUE_OVER_WHITE = 20, 1.25
 # The purest half millilitre of fluid. Swelling leaves that much in the ventricles and cisterns until its very end.
 PURE_FLUID_PERCENTILE = 99.95
 # Pure fluid differs from tissue by at least this share. Where the purest differs less, it is diluted by tissue.
@@ -36,7 +38,7 @@ class Fluid:
     """A scan at a common resolution, in which fluid is positive whatever its contrast."""
 
     contrast: str
-    # The brain's median intensity, and each voxel's difference from it, as a share of it.
+    # The tissue's intensity, and each voxel's difference from it, as a share of it.
     level: float
     excess: Image
     brain: Image
@@ -56,13 +58,25 @@ class Fluid:
 
 
 def read_fluid(
-    scan: MeasuredScan, contrast: str, eyes: float | None = None, resolution: Resolution = COMMON
+    scan: MeasuredScan,
+    contrast: str,
+    eyes: float | None = None,
+    lesions: Image | None = None,
+    resolution: Resolution = COMMON,
 ) -> Fluid:
-    """`eyes` is their excess from `eye_excess`. They hold fluid that no swelling removes."""
+    """Find the levels of tissue and of pure fluid.
+
+    `eyes` is their excess from `eye_excess`; they hold fluid that no swelling removes. `lesions`, a mask on any
+    grid, sets no level, since a cyst may be brighter than CSF.
+    """
     blurred = scan.blurred_to(resolution)
-    level = float(np.median(blurred.data[scan.brain.data]))
+    white, level = map(float, np.percentile(blurred.data[scan.brain.data], [WHITE_MATTER_PERCENTILE, 50]))
+    if contrast == "T2w":
+        level = min(level, MAX_TISSUE_OVER_WHITE * white)
     excess = to_excess(blurred.data, level, contrast)
     is_inside = smooth(scan.brain, INSIDE_SIGMA_MM).data > INSIDE_SHARE[contrast]
+    if lesions:
+        is_inside &= resample(lesions, blurred).data < 0.5
     purest = float(np.percentile(excess[is_inside], PURE_FLUID_PERCENTILE))
     least = LEAST_CONTRAST[contrast]
     pure = max(purest, least, EYE_TRUST * (eyes or 0))

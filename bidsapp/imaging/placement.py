@@ -16,6 +16,8 @@ from bidsapp.imaging.motion import rigid
 START_CENTRES_MM = ((0, -18, -35), (0, -18, -5), (0, -18, 25))
 START_PITCHES_DEGREES = (-20, 15)
 BRAIN_CENTRE_MM = np.array([0.0, -18, 8])
+# Half turns. The atlas is nearly symmetric, so these stand for the mirror images too.
+FLIPS = [rigid(np.pi * axis, np.zeros(3), BRAIN_CENTRE_MM) for axis in np.eye(3)]
 # The template's size over an older head's, and over a newborn's.
 START_SCALE, INFANT_START_SCALE = 1.1, 1.45
 # A comatose child may lie with the head turned.
@@ -28,6 +30,8 @@ MAX_STRIPPED_FACE_SHARE = 0.03
 # No wrong pose fits the inside of the brain this well, or leads its flipped ones by this much.
 SURE_INNER_FIT = 0.4
 SURE_LEAD = 0.14
+# A wrong pose can fit this well, and lead only because the right one was not found.
+WEAK_INNER_FIT = 0.25
 
 
 def place(scan: Image, mean: Head, contrast: str, may_be_infant: bool = True) -> Placement:
@@ -45,7 +49,13 @@ def place(scan: Image, mean: Head, contrast: str, may_be_infant: bool = True) ->
     while rival.inner_fit < SURE_INNER_FIT and not _is_settled(best, rival) and (each := next(further, None)):
         if _score(each) > _score(best):
             best = _thinned(fitter, each)
+    if rival.inner_fit < best.inner_fit < WEAK_INNER_FIT:
+        rival = _further_flipped_fit(fitter, rival)
     return replace(best, lead=best.inner_fit - rival.inner_fit)
+
+
+def _inner(placement: Placement) -> float:
+    return placement.inner_fit
 
 
 def _score(placement: Placement) -> float:
@@ -79,10 +89,17 @@ def _thinned(fitter: HeadFitter, best: Placement) -> Placement:
 
 def _flipped_fit(fitter: HeadFitter, upright: Placement) -> Placement:
     """The best fit with the head back to front, upside down or both."""
-    flips = [rigid(np.pi * axis, np.zeros(3), BRAIN_CENTRE_MM) for axis in np.eye(3)]
     starts = [*_starts(fitter.centre_mm), upright.to_standard]
-    fits = (fitter.fit_outline(upright.build, [flip @ start for start in starts]) for flip in flips)
-    return max(fits, key=lambda fit: fit.inner_fit)
+    return max((fitter.fit_outline(upright.build, [flip @ each for each in starts]) for flip in FLIPS), key=_inner)
+
+
+def _further_flipped_fit(fitter: HeadFitter, rival: Placement) -> Placement:
+    """Follow each flipped start through, as the upright ones were."""
+    for start, flip in product(_starts(fitter.centre_mm), FLIPS):
+        if rival.inner_fit > SURE_INNER_FIT:
+            break
+        rival = max(rival, fitter.fit_outline(ADULT, [flip @ start]), key=_inner)
+    return rival
 
 
 def _further_fits(fitter: HeadFitter) -> Iterator[Placement]:

@@ -17,6 +17,8 @@ COARSE_SIGMA_MM = 5
 # After the fine blur. The brain's edge is left out, since each sequence distorts it in its own way.
 MIN_INSIDE_SHARE = 0.97
 MIN_VOXELS = 1000
+# Of anatomical scans. Two people's give about 0, and an effaced brain with its open self far more than this.
+MIN_LIKENESS = 0.2
 
 
 def asymmetry_correlation(image: Image, others: Sequence[Image], covered: Image, midline: Midline) -> float | None:

@@ -15,7 +15,7 @@ from bidsapp.imaging.image import Image
 from bidsapp.imaging.motion import rigid
 from bidsapp.runner.store import Store
 from bidsapp.simulation.swelling import Protocol, grow_child, scan
-from bidsapp.workflows.contract import History
+from bidsapp.workflows.contract import Finding, History
 from bidsapp.workflows.swelling import CORRECTED
 from bidsapp.workflows.swelling.change import change
 from tests.support import bids_errors, read_metrics, read_table
@@ -136,6 +136,13 @@ def test_a_mirrored_scan_is_not_compared(first):
     mirrored = replace(first, images=images, details={**first.details, "to_standard": to_standard})
     found = change(mirrored, History(first, 60))
     assert (found.metrics["change"], found.qc) == ("not_comparable", "warn")
+
+
+def test_a_fault_of_the_earlier_scan_is_told_with_the_change(first):
+    moved = replace(first, findings=[Finding("warn", "motion has left ghosts")])
+    found = change(first, History(moved, 60))
+    assert found.metrics["change"] == "none"
+    assert "session d, which it is compared with, motion" in found.findings[0].text
 
 
 def test_scans_with_no_contrast_in_common_are_not_compared(first):

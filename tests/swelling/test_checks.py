@@ -85,6 +85,15 @@ def test_a_flipped_head_fits_worse_than_its_flipped_copy(child, heads, fault):
     assert place(Image(t2w.data, turn @ t2w.affine), mean_head(heads), "T2w").lead < -checks.MIN_LEAD
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"), [({"lead": 0.05}, "no better"), ({"lead": -0.3}, "upside down"), ({"fit": 0.1}, "shape")]
+)
+def test_weak_evidence_for_a_pose_fails(anatomy, change, cause):
+    doubtful = replace(anatomy, placement=replace(anatomy.placement, **change))
+    (finding,) = checks.check_anatomy(doubtful, None, None)
+    assert (finding.level, cause in finding.text) == ("fail", True)
+
+
 def test_a_head_that_is_turned_aside_is_placed(child, heads):
     turned = rigid(np.array([0, 0, 1.1]), np.zeros(3), np.zeros(3))
     t1w, brain = (Image(each.data, turned @ each.affine) for each in (scanned(child)["T1w"], truth(child.brain)))

@@ -131,6 +131,8 @@ def test_a_cyst_or_oedema_is_outlined_and_sulci_are_not(brightness):
     assert not outlined(head()).data.any()
     found = outlined(head().with_data(np.where(lesion, brightness, head().data)))
     assert found.data[on(found, lesion)].mean() > 0.95
+    scan = measured(acquired(head().with_data(np.where(lesion, 2 * brightness, head().data))))
+    assert read_fluid(scan, "T2w", lesions=found).pure == pytest.approx(1.6, rel=0.1)
     assert volume_ml(found) < 4 * lesion.sum() / 1000
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -100,11 +100,17 @@ def measure(
     context: Context[SwellingOptions],
 ) -> Found:
     """Measure the scan on whose grid the masks lie."""
+    found, is_sound = Found(), np.ones(scan.fluid.brain.shape, bool)
+    if scan.contrast == "T2w" and is_myelinated:  # all of an infant's white matter is bright
+        found, lesions = _bright_lesions(scan, search.reach, regions)
+        is_sound = ~lesions.data
+        if lesions.data.any():
+            scan = replace(scan, fluid=read_fluid(scan.measured, scan.contrast, scan.eyes, lesions))
+    found = found.plus(_acquisition(scan))
     steps: list[Callable[[], Found]] = [partial(_ventricles, scan, search, context.options.segmenter)]
     if scan.contrast == "T2w":
         steps.insert(0, partial(_hessian, scan))  # the slowest starts first
-        steps.append(partial(_sulci_and_csf, scan, search.reach, regions, is_myelinated))
-    found = _acquisition(scan)
+        steps.append(partial(_sulci_and_csf, scan, regions, is_sound))
     for each in context.map(operator.call, steps):
         found = found.plus(each)
     return found
@@ -145,21 +151,21 @@ def _hessian(t2w: CorrectedScan) -> Found:
     return Found({"hessian_median": hessian_median(t2w.image, t2w.brain)})
 
 
-def _sulci_and_csf(t2w: CorrectedScan, reach: Image, regions: Regions, is_myelinated: bool) -> Found:
-    found, fluid = Found(), t2w.fluid
-    white = t2w.region(regions.white_matter)
-    is_sound = np.ones(white.shape, bool)
-    if is_myelinated:  # all of an infant's white matter is bright
-        ventricles = resample_mask(reach, fluid.brain).data
-        lesions = find_bright_lesions(fluid, t2w.region(regions.parenchyma), white, ventricles)
-        is_sound = ~lesions.data
-        found.metrics["bright_lesion_ml"] = volume_ml(lesions)
-        if lesions.data.any():
-            found.images[LESIONS] = t2w.on_own_grid(lesions)
-            text = "of broad bright signal, as in a cyst, an old infarct or oedema, are not counted as CSF"
-            found.note(f"{volume_ml(lesions):.0f} mL {text}")
+def _bright_lesions(t2w: CorrectedScan, reach: Image, regions: Regions) -> tuple[Found, Image]:
+    parenchyma, white = t2w.region(regions.parenchyma), t2w.region(regions.white_matter)
+    lesions = find_bright_lesions(t2w.fluid, parenchyma, white, resample_mask(reach, t2w.fluid.brain).data)
+    found = Found({"bright_lesion_ml": volume_ml(lesions)})
+    if lesions.data.any():
+        found.images[LESIONS] = t2w.on_own_grid(lesions)
+        text = "of broad bright signal, as in a cyst, an old infarct or oedema, are not counted as CSF"
+        found.note(f"{volume_ml(lesions):.0f} mL {text}")
+    return found, lesions
 
-    sulci = measure_sulci(fluid, t2w.region(regions.band) & is_sound, white)
+
+def _sulci_and_csf(t2w: CorrectedScan, regions: Regions, is_sound: Array) -> Found:
+    """`is_sound` is False at the bright lesions, on the fluid's grid."""
+    found, fluid = Found(), t2w.fluid
+    sulci = measure_sulci(fluid, t2w.region(regions.band) & is_sound, t2w.region(regions.white_matter))
     found.findings += checks.check_sulcal_noise(sulci.noise)
     found.images[SULCI] = t2w.on_own_grid(sulci.map)
     found.metrics["sulcal_index"] = sulci.index_percent()

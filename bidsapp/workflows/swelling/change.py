@@ -17,16 +17,17 @@ from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.masks import dilate
 from bidsapp.imaging.matching import Reading, matched_pictures, register_visits, visit_likeness
 from bidsapp.imaging.resolution import COMMON, LEAST_BLUR_VARIANCE_MM2, Resolution, measure_resolution
+from bidsapp.imaging.same_head import MIN_LIKENESS
 from bidsapp.imaging.sulci import measure_sulci
 from bidsapp.imaging.ventricles import ventricular_ml
 from bidsapp.workflows.contract import Finding, History, Result, Verdict
-from bidsapp.workflows.swelling import BRAIN, CORRECTED, MATCHED, SULCI, VENTRICLES
+from bidsapp.workflows.swelling import BRAIN, CORRECTED, LESIONS, MATCHED, SULCI, VENTRICLES
 from bidsapp.workflows.swelling.select import CONTRASTS
 
-# Two people's scans give about 0, and an effaced brain with its open self far more than this.
-MIN_LIKENESS = 0.2
 # Of the band in which the sulci are measured.
 MIN_SHARED_SHARE = 0.4
+# A difference in the fluid's brightness is not undone exactly, so it widens the limits.
+FLUID_RATIO_EXPONENT = 0.5
 # Around either scan's ventricles, for the fluid that blur has moved out of them.
 VENTRICLE_MARGIN_MM = 3
 
@@ -53,10 +54,12 @@ class Difference:
     name: str
     earlier: float
     later: float
+    # The brighter of the two scans' fluids over the dimmer.
+    fluid_ratio: float
 
     @property
     def limit(self) -> float:
-        return REPEAT_LIMITS[self.name].at(self.earlier, self.later)
+        return REPEAT_LIMITS[self.name].at(self.earlier, self.later) * self.fluid_ratio**FLUID_RATIO_EXPONENT
 
     @property
     def change(self) -> str:
@@ -72,6 +75,10 @@ class _Pair:
     before: Reading
     now: Reading
     to_before: Array
+
+    def difference(self, name: str, earlier: float, later: float) -> Difference:
+        dimmer, brighter = sorted(each.fluid.pure for each in (self.before, self.now))
+        return Difference(name, earlier, later, brighter / dimmer)
 
     def together(self, earlier: Image, later: Image) -> tuple[Array, Array]:
         """Bring an image of each visit to the later one's grid."""
@@ -111,7 +118,13 @@ def change(later: Result, history: History) -> Result:
         "minutes_since": history.minutes,
         "likeness": likeness,
     }
-    return Result(later.stem, later.session, metrics, images, details=details)
+    # A fault of the earlier scan would otherwise be nowhere in sight of the change that it causes.
+    notes = [
+        Finding("pass", f"in session {earlier.session}, which it is compared with, {each.text}")
+        for each in earlier.findings
+        if each.level == "warn"
+    ]
+    return Result(later.stem, later.session, metrics, images, notes, details)
 
 
 def _compare(earlier: Result, later: Result) -> tuple[list[Difference], dict[str, Image], float]:
@@ -151,10 +164,11 @@ def _read_alike(earlier: Result, later: Result, contrast: str) -> list[Reading]:
     # Eyes that only one scan shows would give the two different references.
     if contrast != "T2w" or None in eyes:
         eyes = [None, None]
-    return [
-        Reading(scan, read_fluid(scan, contrast, own_eyes, resolution), np.array(result.details["to_standard"]))
-        for result, scan, own_eyes in zip(results, scans, eyes, strict=True)
-    ]
+    readings = []
+    for result, scan, own_eyes in zip(results, scans, eyes, strict=True):
+        fluid = read_fluid(scan, contrast, own_eyes, result.images.get(LESIONS), resolution)
+        readings.append(Reading(scan, fluid, np.array(result.details["to_standard"])))
+    return readings
 
 
 def _sulci(pair: _Pair, earlier_map: Image, later_map: Image) -> Difference:
@@ -170,7 +184,7 @@ def _sulci(pair: _Pair, earlier_map: Image, later_map: Image) -> Difference:
         brain = reading.fluid.brain
         white = resample_mask(white_matter, brain, reading.to_standard).data & brain.data
         indices.append(measure_sulci(reading.fluid, own_band.data > 0.5, white).index_percent() or 0.0)
-    return Difference("sulcal_index", *indices)
+    return pair.difference("sulcal_index", *indices)
 
 
 def _ventricles(pair: _Pair, earlier_mask: Image, later_mask: Image) -> Difference:
@@ -178,4 +192,4 @@ def _ventricles(pair: _Pair, earlier_mask: Image, later_mask: Image) -> Differen
     either = pair.now.fluid.brain.with_data(np.maximum(*pair.together(earlier_mask, later_mask)) > 0.25)
     is_seen = np.minimum(*pair.together(pair.before.fluid.brain, pair.now.fluid.brain)) > 0.5
     reach = dilate(either, VENTRICLE_MARGIN_MM).data & is_seen
-    return Difference("ventricle_ml", *(ventricular_ml(each.fluid, own) for each, own in pair.apart(reach)))
+    return pair.difference("ventricle_ml", *(ventricular_ml(each.fluid, own) for each, own in pair.apart(reach)))

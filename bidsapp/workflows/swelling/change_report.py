@@ -94,7 +94,8 @@ def _slices(result: Result) -> Figure:
     brightest = max(np.percentile(each.data[shared.data], 99.5) for each in (earlier, later))
     return mosaic_rows(
         {f"Earlier: {_earlier_session(result)}": earlier, f"Later: {result.session}": later},
-        f"The same slices of both {contrast} scans, aligned and brought to the same sharpness and contrast.",
+        f"The same slices of both {contrast} scans, aligned and brought to the same sharpness and contrast. "
+        f"Their folds correlate {result.details['likeness']:.2f}; two people's give about 0.",
         within=shared,
         count=4,
         scale=Scale(0, 1.1 * float(brightest)),

@@ -13,7 +13,7 @@ from bidsapp.imaging.heads import Build, Head, likeness
 from bidsapp.imaging.image import Array, Image, volume_ml
 from bidsapp.imaging.quality import detail_correlation, edge_share, fluid_contrast, skull_share
 from bidsapp.imaging.resolution import Resolution
-from bidsapp.imaging.same_head import likeness_in_standard_space
+from bidsapp.imaging.same_head import MIN_LIKENESS, likeness_in_standard_space
 from bidsapp.imaging.sulci import COMMON_NOISE
 from bidsapp.workflows.contract import Finding
 from bidsapp.workflows.swelling.anatomy import Anatomy
@@ -23,7 +23,6 @@ BRAIN_RANGE_ML = (250, 2300)
 # Pairs are the limits at which to warn and to fail.
 ATLAS_AGREEMENT = (0.965, 0.95)
 EDGE_SHARE = (0.35, 0.2)
-PAIR_LIKENESS = (0.2, 0.12)
 BRAIN_COVERAGE = (0.7, 0.5)
 PART_COVERAGE = (0.75, 0.55)
 SKULL_SHARE = (0.2, 0.33)
@@ -32,6 +31,8 @@ FLUID_CONTRAST = (1.55, 1.35)
 SULCAL_NOISE = (2.2 * COMMON_NOISE, 4 * COMMON_NOISE)
 # How far the inside of the brain must fit better than with the head flipped.
 MIN_LEAD = 0.11
+# Under this the skull is nowhere near the atlas's, whatever fits inside.
+MIN_FIT = 0.15
 # No head lies further than this from where its header says.
 MAX_TURN_DEGREES = 80
 # Beyond these, a scan cannot be read at the common resolution.
@@ -130,6 +131,8 @@ def _pose(anatomy: Anatomy) -> Iterator[Finding]:
         text = "the atlases fit the head better back to front or upside down; check the header's orientation"
     elif lead is not None and lead < MIN_LEAD:
         text = "the atlases fit the head no better than its flipped copies; check the scan and its header"
+    elif anatomy.placement.fit < MIN_FIT:
+        text = "the head does not have the atlases' shape; check the order of its slices, and its voxel size"
     elif degrees > MAX_TURN_DEGREES:
         text = f"the atlases fit only with the head turned by {degrees:.0f}°; check the header's orientation"
     else:
@@ -166,9 +169,9 @@ def _pair(anatomy: Anatomy) -> Iterator[Finding]:
     both = _deep(anatomy, "T1w") & _deep(anatomy, "T2w")
     if -detail_correlation(t1w, t2w, both) > SURE_PAIR_CORRELATION:
         return
-    shared = likeness_in_standard_space(t1w, t2w, both) or 0.0
-    text = f"poor registration of the T1w to the T2w (their folds correlate {shared:.2f}); are they of one head?"
-    yield from graded(shared, PAIR_LIKENESS, text)
+    if (shared := likeness_in_standard_space(t1w, t2w, both) or 0.0) < MIN_LIKENESS:
+        text = f"poor registration of the T1w to the T2w (their folds correlate {shared:.2f})"
+        yield Finding("fail", f"{text}; are they of one head?")
 
 
 def _deep(anatomy: Anatomy, contrast: str) -> Array:

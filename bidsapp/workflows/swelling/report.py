@@ -139,7 +139,7 @@ def _probability(result: Result, model: Model) -> str:
 
 
 def _pictures(result: Result) -> dict[str, list[Figure]]:
-    images = {name: result.images[name] for name in result.images if "matched" not in name}
+    images = result.images
     (contrast, scan), *others = [
         (name, images[CORRECTED[name]]) for name in CONTRASTS if CORRECTED[name] in images
     ]
