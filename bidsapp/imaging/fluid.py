@@ -13,8 +13,6 @@ from bidsapp.imaging.resolution import COMMON, MeasuredScan, Resolution
 from bidsapp.imaging.trilinear import sample
 
 FLUID_SIGNS = {"T2w": 1, "T1w": -1}
-# Tissue's level is the brain's median. In a T2w with very wide spaces that is partly fluid, so it is capped.
-WHITE_MATTER_PERCENTILE, MAX_TISSUE_OVER_WHITE = 20, 1.25
 # The purest half millilitre of fluid. Swelling leaves that much in the ventricles and cisterns until its very end.
 PURE_FLUID_PERCENTILE = 99.95
 # Pure fluid differs from tissue by at least this share. Where the purest differs less, it is diluted by tissue.
@@ -38,7 +36,7 @@ class Fluid:
     """A scan at a common resolution, in which fluid is positive whatever its contrast."""
 
     contrast: str
-    # The tissue's intensity, and each voxel's difference from it, as a share of it.
+    # The brain's median intensity, and each voxel's difference from it, as a share of it.
     level: float
     excess: Image
     brain: Image
@@ -70,9 +68,7 @@ def read_fluid(
     grid, sets no level, since a cyst may be brighter than CSF.
     """
     blurred = scan.blurred_to(resolution)
-    white, level = map(float, np.percentile(blurred.data[scan.brain.data], [WHITE_MATTER_PERCENTILE, 50]))
-    if contrast == "T2w":
-        level = min(level, MAX_TISSUE_OVER_WHITE * white)
+    level = float(np.median(blurred.data[scan.brain.data]))
     excess = to_excess(blurred.data, level, contrast)
     is_inside = smooth(scan.brain, INSIDE_SIGMA_MM).data > INSIDE_SHARE[contrast]
     if lesions:

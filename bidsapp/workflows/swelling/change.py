@@ -39,9 +39,6 @@ class RepeatLimit:
     share: float
     least: float
 
-    def at(self, first: float, second: float) -> float:
-        return max(self.share * abs(first + second) / 2, self.least)
-
 
 # The first that is clear decides. benchmarks/swelling_protocols.py measures how often they are passed.
 REPEAT_LIMITS = {"sulcal_index": RepeatLimit(0.25, 2), "ventricle_ml": RepeatLimit(0.2, 2)}
@@ -59,7 +56,8 @@ class Difference:
 
     @property
     def limit(self) -> float:
-        return REPEAT_LIMITS[self.name].at(self.earlier, self.later) * self.fluid_ratio**FLUID_RATIO_EXPONENT
+        repeat, mean = REPEAT_LIMITS[self.name], (self.earlier + self.later) / 2
+        return max(repeat.share * self.fluid_ratio**FLUID_RATIO_EXPONENT * mean, repeat.least)
 
     @property
     def change(self) -> str:
