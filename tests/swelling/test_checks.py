@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.artefacts import ARTEFACTS, with_dark_slice
 from benchmarks.hard_scans import WRONG_HEADERS
-from bidsapp.datasets.atlas_heads import load_heads
+from bidsapp.datasets.atlas_heads import load_heads, reference_head
 from bidsapp.datasets.atlases import find_atlas
 from bidsapp.datasets.nifti import read_image, read_mask
 from bidsapp.imaging.grids import bounding_box, crop, resample_mask
@@ -90,7 +90,7 @@ def test_a_flipped_head_fits_worse_than_its_flipped_copy(child, heads, fault):
 )
 def test_weak_evidence_for_a_pose_fails(anatomy, change, cause):
     doubtful = replace(anatomy, placement=replace(anatomy.placement, **change))
-    (finding,) = checks.check_anatomy(doubtful, None, None)
+    (finding,) = checks.check_anatomy(doubtful, None, reference_head())
     assert (finding.level, cause in finding.text) == ("fail", True)
 
 

@@ -69,7 +69,7 @@ WORKFLOW = Workflow(
     method_version=3,
     method_changes={
         3: "fluid is read at a common resolution and brightness, so the sulcal index and the ventricles keep "
-        "their scale on ordinary scans, and the CSF volumes and grey-to-white contrasts move"
+        "their scale on ordinary scans but read higher on blurred ones, and the CSF volumes move"
     },
     columns={
         "brain_ml": column("The brain with its sulcal and ventricular CSF, within the field of view", "mL"),

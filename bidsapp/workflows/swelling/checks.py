@@ -55,7 +55,8 @@ def thin_slab(contrast: str, scan: Image) -> str | None:
 def check_anatomy(anatomy: Anatomy, regions: Regions, atlas: Head) -> list[Finding]:
     """Each group of checks means something only if the one before passed."""
     findings: list[Finding] = []
-    for group in (_pose(anatomy), _contrasts(anatomy, atlas), _coverage(anatomy, regions), _pair(anatomy)):
+    placed = (_pose(anatomy), _contrasts(anatomy, atlas), _shape(anatomy))
+    for group in (*placed, _coverage(anatomy, regions), _pair(anatomy)):
         findings += group
         if any(finding.level == "fail" for finding in findings):
             break
@@ -131,8 +132,6 @@ def _pose(anatomy: Anatomy) -> Iterator[Finding]:
         text = "the atlases fit the head better back to front or upside down; check the header's orientation"
     elif lead is not None and lead < MIN_LEAD:
         text = "the atlases fit the head no better than its flipped copies; check the scan and its header"
-    elif anatomy.placement.fit < MIN_FIT:
-        text = "the head does not have the atlases' shape; check the order of its slices, and its voxel size"
     elif degrees > MAX_TURN_DEGREES:
         text = f"the atlases fit only with the head turned by {degrees:.0f}°; check the header's orientation"
     else:
@@ -147,6 +146,12 @@ def _contrasts(anatomy: Anatomy, atlas: Head) -> Iterator[Finding]:
         if detail_correlation(view.copy, expected, _deep(anatomy, contrast)) < -CONTRAST_CORRELATION:
             looks = "T1" if contrast == "T2w" else "T2"
             yield Finding("fail", f"the {contrast} looks {looks}-weighted; are the scans swapped or misnamed?")
+
+
+def _shape(anatomy: Anatomy) -> Iterator[Finding]:
+    if anatomy.placement.fit < MIN_FIT:
+        text = "the head does not have the atlases' shape; check the order of its slices, and its voxel size"
+        yield Finding("fail", f"poor registration: {text}")
 
 
 def _coverage(anatomy: Anatomy, regions: Regions) -> Iterator[Finding]:

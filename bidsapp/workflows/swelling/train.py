@@ -216,7 +216,8 @@ def _saved_model(
     outcome, features = saved[0].outcome, saved[0].predictor.features
     is_positive, is_scored = has_outcome(training, outcome), not outcome.outcome_column
     classes = {"without": training[~is_positive], "with": training[is_positive]}
-    feature_sets = {each.kind: each.predictor.features for each in saved if is_scored}
+    predictors = {"sulcal" if each.kind == "sulcal" else "all": each.predictor for each in saved}
+    feature_sets = {name: each.features for name, each in predictors.items() if is_scored}
     settings = Settings(
         **outcome.model_dump(),
         learner=saved[0].learner,
@@ -236,7 +237,7 @@ def _saved_model(
         description=outcome.description,
         simulated=cohort.simulated,
         definitions=dict(cohort.definitions),
-        predictors={each.kind: each.predictor for each in saved},
+        predictors=predictors,
         ranges={name: Span.of(training[name]) for name in (*features, *ACQUISITION)},
         validation=saved_figures(performance),
         settings=settings.model_dump(mode="json", exclude_none=True),
