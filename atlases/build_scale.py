@@ -11,6 +11,7 @@ from bidsapp.datasets.nifti import read_image, read_mask, write_image
 from bidsapp.datasets.sulcal_scale import INDICES, SLICE_GRID, SLICES, TISSUE_LEVEL
 from bidsapp.imaging.cerebrum import find_regions
 from bidsapp.imaging.grids import resample, smooth
+from bidsapp.imaging.heads import BRAIN_CENTRE_MM
 from bidsapp.imaging.image import Image
 from bidsapp.imaging.sulci import measure_sulci
 from bidsapp.simulation.swelling import TISSUE_LEVELS, Protocol, thick_slices
@@ -22,13 +23,11 @@ T1W_LEVELS = (0.4, 0.86, 1.22)
 # The share of fluid that each step takes from every voxel, so that thin sulci close first. The first step adds.
 REMOVED_SHARES = (-0.3, 0, 0.15, 0.32, 0.7)
 PROTOCOL = Protocol(pixel_mm=1, slice_mm=5, span_mm=170)
-# The middle of the brain, which a scanner puts at its origin.
-CENTRE_MM = (0, -18, 8)
 
 
 def write_scale(t1w_path: Path, brain_path: Path) -> None:
     affine = (t1w := read_image(t1w_path)).affine.copy()
-    affine[:3, 3] -= CENTRE_MM
+    affine[:3, 3] -= BRAIN_CENTRE_MM  # a scanner puts it at its origin
     t1w = Image(t1w.data / np.median(t1w.data[read_mask(brain_path).data]), affine)
     heads = list(load_heads(find_atlas(REFERENCE_SET)).values())
     brain = smooth(find_anatomy({"T1w": t1w}, heads).brain("T1w"), 0.7)

@@ -12,7 +12,7 @@ from bidsapp.imaging.grids import box_grid, downsample, field_of_view, resample,
 from bidsapp.imaging.head_fit import Placement
 from bidsapp.imaging.heads import HEAD_GRID, Build, Head, level, likeness, mean_head
 from bidsapp.imaging.image import Image
-from bidsapp.imaging.syn import Level, displacement_on, local_correlation, register_syn, warp
+from bidsapp.imaging.syn import Level, displacement_on, register_syn, warp
 
 BRAIN_GRID = box_grid(np.array([-86.0, -120, -84]), np.array([86.0, 86, 96]), 3)
 VENTRICLE_GRID = box_grid(np.array([-48.0, -86, -54]), np.array([48.0, 46, 48]), 2)
@@ -28,10 +28,8 @@ class Vote:
 
     brain: Image
     ventricles: Image
-    # The mean local correlation of the warped heads with the scan, in and around the brain.
-    fit: float
     # The mean Dice of the single heads' brains with the vote.
-    agreement: float = 1.0
+    agreement: float
 
 
 def vote(
@@ -45,16 +43,13 @@ def vote(
     whole, centre = (
         _target(scan, placement, resample(usual_brain, grid)) for grid in (BRAIN_GRID, VENTRICLE_GRID)
     )
-    votes = list(map(partial(_warp_head, whole, centre, contrast, placement.build), heads))
-    brain = majority([each.brain for each in votes])
-    voted, *claimed = (each.data[whole.covered.data] > 0.5 for each in (brain, *(v.brain for v in votes)))
-    overlaps = [2 * np.sum(voted & each) / max(voted.sum() + each.sum(), 1) for each in claimed]
-    return Vote(
-        brain,
-        majority([each.ventricles for each in votes]),
-        float(np.mean([each.fit for each in votes])),
-        float(np.mean(overlaps)),
+    brains, ventricles = zip(
+        *map(partial(_warp_head, whole, centre, contrast, placement.build), heads), strict=True
     )
+    brain = majority(brains)
+    voted, *claimed = (each.data[whole.covered.data] > 0.5 for each in (brain, *brains))
+    overlaps = [2 * np.sum(voted & each) / max(voted.sum() + each.sum(), 1) for each in claimed]
+    return Vote(brain, majority(ventricles), float(np.mean(overlaps)))
 
 
 def majority(fractions: Sequence[Image]) -> Image:
@@ -70,15 +65,13 @@ def _target(scan: Image, placement: Placement, brain: Image) -> WorkingCopy:
     return WorkingCopy(levelled, covered).within(smooth(brain, 7).data > 0.025)
 
 
-def _warp_head(whole: WorkingCopy, centre: WorkingCopy, contrast: str, build: Build, head: Head) -> Vote:
+def _warp_head(
+    whole: WorkingCopy, centre: WorkingCopy, contrast: str, build: Build, head: Head
+) -> tuple[Image, Image]:
+    """The head's brain and ventricles on the scan, as fractions in standard space."""
     coarse = likeness(head.on(HEAD_GRID), contrast, build)
     displacement = register_syn(whole.image, resample(coarse, whole.image), whole.covered, BRAIN_LEVELS)
-    correlation = local_correlation(whole.image.data, warp(coarse, displacement).data)
     first = displacement_on(centre.image, displacement)
     fine = likeness(head, contrast, Build(is_myelinated=build.is_myelinated))
     second = register_syn(centre.image, warp(fine, first), centre.covered, VENTRICLE_LEVELS)
-    return Vote(
-        warp(smooth(head.brain, 1.5), displacement),
-        warp(warp(head.ventricles, first), second),
-        float(correlation[whole.covered.data].mean()),
-    )
+    return warp(smooth(head.brain, 1.5), displacement), warp(warp(head.ventricles, first), second)

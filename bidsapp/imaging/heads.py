@@ -13,6 +13,8 @@ from bidsapp.imaging.trilinear import sample
 # The space of the ICBM 152 template, with the whole scalp.
 STANDARD_GRID = box_grid(np.array([-98.0, -134, -88]), np.array([98.0, 98, 104]), 2)
 HEAD_GRID = isotropic_grid(STANDARD_GRID, 3)
+# The middle of the brain in that space.
+BRAIN_CENTRE_MM = np.array([0.0, -18, 8])
 # The brain's median, on a scale that ends at 1.
 BRAIN_LEVEL = 0.6
 # Intensities over the brain's median of CSF, grey and white matter.

@@ -8,14 +8,13 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from bidsapp.imaging.head_fit import HeadFitter, Placement
-from bidsapp.imaging.heads import ADULT, Build, Head
+from bidsapp.imaging.heads import ADULT, BRAIN_CENTRE_MM, Build, Head
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.motion import rigid
 
 # Where in standard space a scan's centre may lie, and how the head may be tipped.
 START_CENTRES_MM = ((0, -18, -35), (0, -18, -5), (0, -18, 25))
 START_PITCHES_DEGREES = (-20, 15)
-BRAIN_CENTRE_MM = np.array([0.0, -18, 8])
 # Half turns. The atlas is nearly symmetric, so these stand for the mirror images too.
 FLIPS = [rigid(np.pi * axis, np.zeros(3), BRAIN_CENTRE_MM) for axis in np.eye(3)]
 # The template's size over an older head's, and over a newborn's.

@@ -173,7 +173,7 @@ def cell_facts(cells: Mapping[str, Cells], columns: Sequence[str]) -> dict[str, 
 
 def report_recipe(run: Run, job: Job) -> Recipe:
     upstream = [__version__, *(planned.recipes["metrics"].key for planned in job.cases)]
-    cells = cell_facts(job.cells, (*TIME_COLUMNS, *run.workflow.report_columns))
+    cells = cell_facts(job.cells, TIME_COLUMNS)
     unused = {each.name: run.portable(each.reason) for each in job.unused}
     return Recipe(facts={**cells, "unused": unused}, upstream=upstream)
 

@@ -15,7 +15,7 @@ from bidsapp.datasets.atlas_heads import load_heads
 from bidsapp.datasets.atlases import REFERENCE_SET, find_atlas
 from bidsapp.datasets.nifti import write_image
 from bidsapp.imaging.grids import resample, smooth
-from bidsapp.imaging.heads import BRAIN_LEVEL, Build, likeness
+from bidsapp.imaging.heads import BRAIN_CENTRE_MM, BRAIN_LEVEL, Build, likeness
 from bidsapp.imaging.image import Array, Image
 from bidsapp.imaging.motion import rigid
 from bidsapp.imaging.syn import warp
@@ -27,7 +27,6 @@ GOLDEN_RATIO = (5**0.5 - 1) / 2
 # The atlas's T1w intensity in CSF, grey and white matter, and each scan's over its brain's median.
 ATLAS_LEVELS = (0.24, 0.52, 0.74)
 TISSUE_LEVELS = {"T1w": (0.35, 0.88, 1.15), "T2w": (2.6, 1.12, 0.85)}
-CENTRE_MM = np.array([0.0, -18, 8])
 SAMPLES_PER_SLICE = 3
 
 
@@ -74,7 +73,7 @@ def grow_child(swelling: float, random: np.random.Generator) -> Child:
     scalp = likeness(head, "T1w", Build(skull=random.uniform(1, 1.5))).data / BRAIN_LEVEL
     bend = head.t1w.with_data(np.stack([_smooth_field(head.t1w.shape, 5, random) for _ in range(3)], axis=-1))
     pose = rigid(random.uniform(-0.12, 0.12, 3), random.uniform(-4, 4, 3), np.zeros(3))
-    pose = pose @ np.diag([*random.uniform(0.8, 0.86, 3), 1]) @ rigid(np.zeros(3), -CENTRE_MM, np.zeros(3))
+    pose = pose @ np.diag([*random.uniform(0.8, 0.86, 3), 1]) @ rigid(np.zeros(3), -BRAIN_CENTRE_MM, np.zeros(3))
 
     def placed(data: Array) -> Image:
         return Image(warp(head.t1w.with_data(data), bend).data, pose @ head.t1w.affine)

@@ -29,8 +29,6 @@ class Workflow:
     # Each image that a stage may return, such as `anat/desc-brain_mask`, with its sidecar.
     images: Mapping[str, Mapping[str, Any]]
     learners: tuple[str, ...]
-    # The table columns that a participant's report reads, apart from the model's.
-    report_columns: tuple[str, ...] = ()
     # A metric that survives some failed checks. Where it has a value, `answer` gets the failed result too.
     sturdy_column: str | None = None
     # For a workflow whose scans are part of any study: the start of the table columns that mark a study as its

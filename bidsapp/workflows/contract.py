@@ -107,7 +107,7 @@ class Result:
     # JSON for later stages and the report. `columns` describes the metrics that depend on an option.
     details: Mapping[str, Any] = field(default_factory=dict)
     # From the sessions table and participants.tsv, filled in by the runner and never stored. An edit redoes a
-    # prediction if the column is in `Model.table_columns`, and a report if it is in `Workflow.report_columns`.
+    # prediction if the column is in `Model.table_columns`, and a report if it holds a visit's time.
     cells: Cells = field(default_factory=Cells)
 
     @property

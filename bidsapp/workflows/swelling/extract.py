@@ -65,7 +65,11 @@ def _analyse(visit: Visit, context: Context[SwellingOptions]) -> Found:
     contrast, grid = next(iter(scans.items()))
     to_standard, build = anatomy.views[contrast].to_standard, anatomy.placement.build
     voted = anatomy.brain(contrast)
-    given = {role: _given_mask(visit.scans[role], contrast, anatomy) for role in USER_MASKS if role in visit.scans}
+    given = {
+        role: _given_mask(visit.scans[role], contrast, anatomy, voted)
+        for role in USER_MASKS
+        if role in visit.scans
+    }
     brain = given.get("brain_mask", voted)
     found.images |= {CORRECTED[contrast]: grid, BRAIN: brain}
     found.details |= {"to_standard": to_standard, "skull": build.skull, "is_myelinated": build.is_myelinated}
@@ -110,12 +114,12 @@ def _read_scan(scan: Scan) -> Image:
     return image.with_data(np.maximum(image.data, 0))
 
 
-def _given_mask(scan: Scan, contrast: str, anatomy: Anatomy) -> Image:
+def _given_mask(scan: Scan, contrast: str, anatomy: Anatomy, brain: Image) -> Image:
     """A mask that was drawn on the other scan follows that scan's alignment."""
     mask = read_mask(scan.path)
     drawn_on = next((name for name, view in anatomy.views.items() if mask.shares_grid(view.scan)), contrast)
     placed = _moved(mask, drawn_on, contrast, anatomy)
-    if not (placed.data & anatomy.brain(contrast).data).any():
+    if not (placed.data & brain.data).any():
         raise DataError(f"{scan.path}: the mask is empty or does not overlap the brain in the {contrast}")
     return placed
 
